@@ -1,0 +1,1 @@
+"""A laboratory for poisoning attacks and defenses in decentralized recommenders."""
