@@ -1,0 +1,1 @@
+"""Files, DataFrames and the synthetic population, turned into filtered and split lists."""

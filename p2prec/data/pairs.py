@@ -1,0 +1,122 @@
+"""Events to distinct, numbered (user, item) pairs, and the filters on them."""
+
+from dataclasses import dataclass
+from hashlib import blake2b
+from json import dumps
+
+import numpy as np
+import polars as pl
+
+from p2prec.data.dataset import ItemLists
+from p2prec.data.events import Events, counted
+from p2prec.errors import InputError
+
+
+@dataclass(frozen=True)
+class Pairs:
+    user_ids: list[str]
+    item_ids: list[str]
+
+    lists: ItemLists
+    """Oldest first where there is an order, otherwise by item."""
+
+    in_test: np.ndarray
+    """bool (entries,): the pairs that only a given test file holds."""
+
+    def counts(self) -> dict[str, int]:
+        return {
+            "users": len(self.user_ids),
+            "items": len(self.item_ids),
+            "interactions": len(self.lists.items),
+        }
+
+    def fingerprint(self, ordered: bool) -> str:
+        digest = blake2b(dumps([self.user_ids, self.item_ids, ordered]).encode(), digest_size=16)
+        for array in (self.lists.offsets, self.lists.items, self.in_test):
+            digest.update(array.tobytes())
+        return digest.hexdigest()
+
+
+def distinct_pairs(
+    events: Events, min_rating: float | None, notes: list[str]
+) -> tuple[Pairs, dict[str, int]]:
+    """The pairs that are rated well enough, and the counts as read before that filter.
+
+    A repeated pair stands where it first occurred, and in the training part if it is in both.
+    """
+    user_ids, users = _number(events.rows["user"], None)
+    item_ids, items = _number(events.rows["item"], events.catalogue)
+    rows = events.rows.drop("title", strict=False).with_columns(user=users, item=items)
+    rows = rows.with_columns(pair=pl.col("user").cast(pl.Int64) * len(item_ids) + pl.col("item"))
+    as_read = rows["pair"].n_unique()
+    if as_read < rows.height:
+        notes.append(f"Merged {counted(rows.height - as_read, 'repeat')} of a user and item.")
+    if min_rating is not None:
+        rows = _rated_at_least(rows, min_rating, notes)
+
+    if events.given_split:
+        trained = rows.filter(~pl.col("test"))["pair"].implode()
+        leaked = rows["test"] & rows["pair"].is_in(trained)
+        if leaked.any():
+            both = counted(rows["pair"].filter(leaked).n_unique(), "pair")
+            notes.append(f"Counted {both} found in both the train and test files as training only.")
+        rows = rows.filter(~leaked)
+    else:
+        rows = rows.with_columns(test=False)
+
+    order = [name for name in ("user", "time") if name in rows.columns]
+    rows = rows.sort(order if events.ordered else "pair", maintain_order=True)
+    if as_read < events.rows.height:
+        rows = rows.filter(pl.col("pair").is_first_distinct())
+    lengths = np.bincount(rows["user"].to_numpy(), minlength=len(user_ids))
+    lists = ItemLists.from_lengths(lengths, rows["item"].to_numpy())
+    pairs = Pairs(user_ids, item_ids, lists, rows["test"].to_numpy())
+    return pairs, pairs.counts() | {"interactions": as_read}
+
+
+def drop_rare(pairs: Pairs, minimum: int, notes: list[str]) -> Pairs:
+    """Drop users and items with fewer than `minimum` pairs, until none is left to drop."""
+    lists, in_test = pairs.lists, pairs.in_test
+    while True:
+        kept_users = lists.lengths >= max(minimum, 1)
+        kept_items = np.bincount(lists.items, minlength=len(pairs.item_ids)) >= minimum
+        keep = np.repeat(kept_users, lists.lengths) & kept_items[lists.items]
+        if keep.all():
+            break
+        lists, in_test = lists.where(keep), in_test[keep]
+
+    new_index = np.cumsum(kept_items) - 1
+    kept = Pairs(
+        [pairs.user_ids[user] for user in np.flatnonzero(kept_users)],
+        [pairs.item_ids[item] for item in np.flatnonzero(kept_items)],
+        ItemLists.from_lengths(lists.lengths[kept_users], new_index[lists.items]),
+        in_test,
+    )
+    before, after = pairs.counts(), kept.counts()
+    if before != after:
+        lost = ", ".join(counted(before[key] - after[key], key[:-1]) for key in before)
+        notes.append(f"data.min_interactions={minimum} left out {lost}.")
+    return kept
+
+
+def _number(ids: pl.Series, catalogue: pl.Series | None) -> tuple[list[str], pl.Series]:
+    """The sorted distinct ids, and each row's index among them. Whole numbers sort by value."""
+    distinct = (ids if catalogue is None else catalogue).unique().to_frame("id")
+    by_value = pl.col("id").cast(pl.Int64, strict=False)
+    names = distinct.sort(by_value, pl.col("id"), nulls_last=True)["id"]
+    return names.to_list(), ids.cast(pl.Enum(names)).to_physical().cast(pl.Int32)
+
+
+def _rated_at_least(rows: pl.DataFrame, min_rating: float, notes: list[str]) -> pl.DataFrame:
+    if "rating" not in rows.columns:
+        raise InputError(
+            "data.min_rating is set, but no ratings were found. Remove it, or name their column "
+            "with --set data.rating_column=..."
+        )
+    kept = rows.filter(pl.col("rating") >= min_rating)
+    unrated = rows["rating"].null_count()
+    notes.append(
+        f"data.min_rating={min_rating:g} left out {counted(rows.height - kept.height, 'row')}"
+        + (f", {unrated:,} of them without a rating." if unrated else ".")
+    )
+    return kept

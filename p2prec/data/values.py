@@ -1,0 +1,125 @@
+"""The cells of a table as ids, ratings and times."""
+
+import polars as pl
+
+from p2prec.data.columns import choose_columns
+from p2prec.data.events import Events
+from p2prec.data.settings import DataSettings
+from p2prec.data.table import Table
+from p2prec.data.times import read_dates
+from p2prec.errors import InputError
+
+MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "\\n"]
+"""For ratings and times only: `NA` and `null` are ids like any other."""
+
+
+def table_events(table: Table, settings: DataSettings) -> Events:
+    if not table.columns or table.columns[0].is_empty():
+        raise InputError(f"{table.origin} has no rows. Give data with a user and an item on each.")
+    chosen = choose_columns(table, settings)
+    rows = {role: read_ids(table, chosen[role], role) for role in ("user", "item")}
+    if "rating" in chosen:
+        rows["rating"] = _ratings(table, chosen["rating"])
+    if "time" in chosen and (times := _times(table, chosen["time"], settings)) is not None:
+        rows["time"] = times
+    if "title" in chosen:
+        rows["title"] = as_text(table, chosen["title"])
+
+    columns = {role: table.label(chosen[role]) for role in rows}
+    taken = ", ".join(f"{role}s from {label}" for role, label in columns.items())
+    unused = [table.label(at) for at in range(len(table.columns)) if at not in chosen.values()]
+    note = f"Took {taken}" + ("" if table.names else " (no header)")
+    note += f"; not used: {', '.join(unused)}." if unused else "."
+    ordered = "time" in rows or bool(settings.ordered)
+    notes = [note, *table.notes]
+    return Events(pl.DataFrame(rows), table.format, ordered, columns=columns, notes=notes)
+
+
+def as_text(table: Table, column: int) -> pl.Series:
+    values = table.columns[column]
+    if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Duration):
+        raise InputError(
+            f"{table.label(column)} of {table.origin} holds {values.dtype}, not single values. "
+            "Give one row per interaction."
+        )
+    if values.dtype.is_float():
+        # One missing value turns a pandas column of whole numbers into floats.
+        values = values.fill_nan(None)
+        whole = values.cast(pl.Int64, strict=False)
+        values = whole if whole.eq_missing(values).all() else values
+    return values.cast(pl.String).str.strip_chars()
+
+
+def read_ids(table: Table, column: int, role: str) -> pl.Series:
+    ids = as_text(table, column)
+    where = f"the {role} ({table.label(column)})"
+    table.refuse(ids.fill_null("") == "", ids, f"{where} is missing. Fill it in or remove the row.")
+    table.refuse(
+        ids.str.contains("\n", literal=True),
+        ids,
+        f"{where} {{}} runs over several lines. Mend its quotes, or --set data.quoted=false.",
+    )
+    table.refuse(
+        ids.str.contains(r"^\d[.,]\d+E\+\d\d$"),
+        ids,
+        f"{where} {{}} was rounded by a spreadsheet. Export the ids as text.",
+    )
+    return ids
+
+
+def _numbers(text: pl.Series) -> pl.Series:
+    """Null where a cell is no number. Decimal commas and grouped thousands are understood."""
+    numbers = text.cast(pl.Float64, strict=False)
+    if numbers.null_count() > text.null_count():
+        bare = text.str.replace_all(r"[\s'\u2019]", "").str.replace("\u2212", "-")
+        commas_group = bare.str.contains(r",\d{3}[,.]").any()
+        if commas_group:
+            bare = bare.str.replace_all(",", "")
+        elif bare.str.contains(r"\.\d{3}[,.]").any():
+            bare = bare.str.replace_all(".", "", literal=True)
+        numbers = bare.str.replace(",", ".").cast(pl.Float64, strict=False)
+    return numbers.fill_nan(None)
+
+
+def _is_missing(text: pl.Series) -> pl.Series:
+    return text.fill_null("").str.to_lowercase().is_in(MISSING)
+
+
+def _ratings(table: Table, column: int) -> pl.Series:
+    values = table.columns[column]
+    if values.dtype.is_numeric() or values.dtype == pl.Boolean:
+        return values.cast(pl.Float64).fill_nan(None)
+    text = as_text(table, column)
+    ratings = _numbers(text)
+    if ratings.has_nulls():
+        table.refuse(
+            ratings.is_null() & ~_is_missing(text),
+            text,
+            "the rating {} is not a number. Mend it, or --set data.rating_column=none.",
+        )
+    return ratings
+
+
+def _times(table: Table, column: int, settings: DataSettings) -> pl.Series | None:
+    """Numbers that sort as the times do. None for a column with nothing in it."""
+    values = table.columns[column]
+    if values.dtype.is_temporal():
+        times = values.to_physical()
+    elif values.dtype.is_numeric():
+        times = values.fill_nan(None) if values.dtype.is_float() else values
+    else:
+        values = as_text(table, column)
+        # Whole numbers first: a float cannot tell neighbouring nanoseconds apart.
+        times = values.cast(pl.Int64, strict=False)
+        if times.has_nulls():
+            if _is_missing(values).all():
+                return None
+            sample = _numbers(values.head(1000))
+            numeric = sample.null_count() < len(sample) / 2
+            times = _numbers(values) if numeric else read_dates(values, table, settings.date_order)
+    table.refuse(
+        times.is_null(),
+        values.fill_null("") if values.dtype == pl.String else values,
+        "the time {} is missing or is no number or date. Mend it, or --set data.time_column=none.",
+    )
+    return times
