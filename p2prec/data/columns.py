@@ -8,8 +8,12 @@ from p2prec.data.table import Table
 from p2prec.errors import InputError
 
 SAMPLE_ROWS = 1000
-NUMBER = r"^[-+]?\d+([.,]\d+)?$"
-EPOCH = r"^\d{9,19}([.,]\d+)?$|^\d{1,3}([., \xa0']\d{3}){2,}$|^(19|20)\d\d[01]\d[0-3]\d$"
+NUMBER = r"^[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?$"
+CLOCK = r"^\d\d?:\d\d"
+EPOCH = (
+    r"^\d[.,]\d+[eE]\+?(0?[89]|1\d)$|^\d{9,19}([.,]\d+)?$"
+    r"|^\d{1,3}([.,\s']\d{3}){2,}$|^(19|20)\d\d[01]\d[0-3]\d$"
+)
 DATE = (
     r"^\d{1,4}[-/.] ?\w{1,9}[-/.] ?\d{2,4}"
     r"|(?i)^(\w+,? )?(\d\d? )?(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*\.? .*\d{4}"
@@ -33,7 +37,7 @@ def choose_columns(table: Table, settings: DataSettings) -> dict[str, int]:
     }
     open_roles = [role for role, value in asked.items() if value is None]
     if table.names:
-        _by_name(table, table.names, chosen, open_roles)
+        _by_name(table, table.names, chosen, open_roles, settings.min_rating is not None)
     else:
         _by_content(table, chosen, open_roles)
     if chosen["user"] == chosen["item"]:
@@ -42,6 +46,15 @@ def choose_columns(table: Table, settings: DataSettings) -> dict[str, int]:
             "Change one."
         )
     return {role: chosen[role] for role in USUAL_NAMES if role in chosen}
+
+
+def clock_column(table: Table, dates: int) -> int | None:
+    """The column with the time of day, where the column `dates` holds only the day."""
+    clocks = [at for at in range(len(table.columns)) if _mostly(table, at, CLOCK)]
+    beside = clocks == [dates + 1] or clocks == [dates - 1]
+    bare_days = _mostly(table, dates, DATE) and not _mostly(table, dates, ":")
+    named = beside and plain(table.names[clocks[0]] if table.names else "time").endswith("time")
+    return clocks[0] if named and bare_days else None
 
 
 def _locate(table: Table, role: str, value: int | str) -> int:
@@ -61,10 +74,11 @@ def _locate(table: Table, role: str, value: int | str) -> int:
 
 
 def _ask(table: Table, role: str, among: list[int]) -> InputError:
-    options = ", ".join(f"{table.label(at)} (such as {table.columns[at][0]!r:.30})" for at in among)
+    options = [f"{table.label(at)} (such as {table.columns[at][0]!r:.30})" for at in among]
     return InputError(
-        f"Cannot tell which column of {table.origin} holds the {role}s: {options or 'none is left'}."
-        f" Give its name or position with --set data.{role}_column=..."
+        f"Cannot tell which column of {table.origin} holds the {role}s: "
+        f"{', '.join(options) or 'none is left'}. "
+        f"Give its name or position with --set data.{role}_column=..."
     )
 
 
@@ -72,14 +86,18 @@ def _free(table: Table, chosen: dict[str, int]) -> list[int]:
     return [at for at in range(len(table.columns)) if at not in chosen.values()]
 
 
-def _by_name(table: Table, names: list[str], chosen: dict[str, int], roles: list[str]) -> None:
+def _by_name(
+    table: Table, names: list[str], chosen: dict[str, int], roles: list[str], needs_rating: bool
+) -> None:
     for role in roles:
         free = _free(table, chosen)
+        if role == "time":
+            free = [at for at in free if not _mostly(table, at, CLOCK)]
         found = candidates(role, [name if at in free else "" for at, name in enumerate(names)])
-        if len(found) > 1 and role != "title":
-            raise _ask(table, role, found)
-        if found:
+        if len(found) == 1 or (found and role == "title"):
             chosen[role] = found[0]
+        elif found and (role != "rating" or needs_rating):
+            raise _ask(table, role, found)
     if "item" not in chosen and "title" in chosen and "title" in roles:
         chosen["item"] = chosen.pop("title")
     if "time" in roles and "time" not in chosen:
@@ -99,7 +117,7 @@ def _by_content(table: Table, chosen: dict[str, int], roles: list[str]) -> None:
     dated = [at for at in _free(table, chosen) if _mostly(table, at, DATE)]
     snap = len(table.columns) == 5 and dated == [1]
     snap = snap and _mostly(table, 2, NUMBER) and _mostly(table, 3, NUMBER)
-    guessed = [role for role in ("user", "item") if role in roles]
+    guessed: list[str] = [role for role in ("user", "item") if role in roles]
     for role in guessed:
         free = [at for at in _free(table, chosen) if at not in dated]
         if not free:
@@ -109,6 +127,10 @@ def _by_content(table: Table, chosen: dict[str, int], roles: list[str]) -> None:
             raise _ask(table, role, free)
     if len(guessed) == 2:
         _check_for_swap(table, chosen)
+    if table.lines is not None and all(map(_opens_with_a_stray_word, table.columns)):
+        table.notes.append(
+            f"Read line {table.lines[0]} as data. If it names the columns, --set data.header=true."
+        )
 
     free = _free(table, chosen)
     times = [at for at in free if at in dated or _mostly(table, at, EPOCH)]
@@ -130,11 +152,17 @@ def _mostly(table: Table, column: int, pattern: str) -> bool:
     return sample.str.contains(pattern).sum() > len(sample) / 2
 
 
+def _opens_with_a_stray_word(column: pl.Series) -> bool:
+    return bool(column[0]) and column[0].isalpha() and (column == column[0]).sum() == 1
+
+
 def _cannot_be_ids(table: Table, column: int) -> bool:
     """Row numbers, or ratings such as 4.5."""
     numbers = table.columns[column].cast(pl.Int64, strict=False)
     counts_rows = len(numbers) >= 50 and (numbers.diff()[1:] == 1).fill_null(False).all()
-    return bool(counts_rows) or _mostly(table, column, r"^\d[.,]\d$")
+    # A numpy array of floats writes its ids as 1.0 too, from the first column on.
+    rates = _mostly(table, column, r"^\d[.,]\d$") and not _mostly(table, 0, r"^\d+\.0$")
+    return bool(counts_rows) or rates
 
 
 def _check_for_swap(table: Table, chosen: dict[str, int]) -> None:

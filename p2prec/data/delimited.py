@@ -1,12 +1,13 @@
 """Delimited text to a table of text cells."""
 
 import csv
-from io import StringIO
 
 import polars as pl
 
-from p2prec.data.events import counted
+from p2prec.data.events import counted, skipped_above
+from p2prec.data.files import numbered_lines
 from p2prec.data.layout import sample_lines, table_layout
+from p2prec.data.names import real_names
 from p2prec.data.settings import DataSettings
 from p2prec.data.table import Table
 from p2prec.errors import InputError
@@ -15,19 +16,11 @@ UNIT_SEPARATOR = "\x1f"
 MAX_COLUMNS = 1000
 
 
-def numbered_lines(text: str) -> pl.DataFrame:
-    """The `line` number and `text` of every line."""
-    return pl.read_lines(text.encode(), name="text", row_index_name="line", row_index_offset=1)
-
-
 def read_delimited(text: str, origin: str, settings: DataSettings) -> Table:
     sample = sample_lines(text)
     layout = table_layout(sample, origin, settings)
     table = Table(origin, "delimited", [], None)
-    if skipped := [line.strip() for line in sample[: layout.start] if line.strip()]:
-        table.notes.append(
-            f"Skipped {counted(len(skipped), 'line')} above the table, from {skipped[0][:60]!r}."
-        )
+    table.notes += skipped_above(sample[: layout.start])
     body = text[sum(len(line) + 1 for line in sample[: layout.start]) :]
     rows = _split(body, layout.separator, layout.start, settings.quoted, origin)
 
@@ -47,49 +40,55 @@ def read_delimited(text: str, origin: str, settings: DataSettings) -> Table:
         )
     rows = _without_remarks(rows, width, table)
     table.lines = rows["line"]
-    _refuse_extra_cells(rows, width, table)
+    _check_widths(rows, width, table)
     cells = [
         pl.col("cells").list.get(at, null_on_oob=True).str.strip_chars().alias(str(at))
         for at in range(width)
     ]
     table.columns = rows.select(cells).get_columns()
+    table.names = table.names and real_names(table.names)
     return table
 
 
 def _split(body: str, separator: str, offset: int, quoted: bool, origin: str) -> pl.DataFrame:
     """The `line` and the `cells` of each row that has anything in it."""
-    rows = numbered_lines(body)
+    rows = numbered_lines(body).with_columns(pl.col("line") + offset)
     if separator == " ":
         rows = rows.with_columns(pl.col("text").str.strip_chars().str.replace_all(r"\s\s+|\t", " "))
     if quoted and len(separator) == 1 and '"' in body:
-        if separator == " ":
-            body = rows["text"].str.join("\n").item()
-        rows, separator = _unquote(body, separator, offset, origin), UNIT_SEPARATOR
+        rows, separator = _unquote(rows, separator, origin), UNIT_SEPARATOR
     blank = pl.col("text").str.strip_chars(separator + " \t\xa0") == ""
-    return rows.filter(~blank).select(
-        pl.col("line") + offset, cells=pl.col("text").str.split(separator)
-    )
+    return rows.filter(~blank).select("line", cells=pl.col("text").str.split(separator))
 
 
-def _unquote(body: str, separator: str, offset: int, origin: str) -> pl.DataFrame:
-    """Rows with their quotes resolved and UNIT_SEPARATOR between the cells.
+def _unquote(rows: pl.DataFrame, separator: str, origin: str) -> pl.DataFrame:
+    """Lines joined into rows, with their quotes resolved and UNIT_SEPARATOR between the cells."""
+    mark = pl.escape_regex(separator)
+    cell = f'(?:"[^"{mark}]*"|[^"{mark}]*)'
+    text = pl.col("text")
+    may_span_lines = (text.str.count_matches('"', literal=True) % 2 == 1).any()
+    easy = rows.select(text.str.contains(f"^{cell}(?:{mark}{cell})*$") & ~may_span_lines)["text"]
+    unquoted = text.str.replace_many(['"', separator], ["", UNIT_SEPARATOR])
 
-    Python's reader does this because it allows a quote inside a bare cell (`12" single`), and
-    knows the line of a row that spans several.
-    """
+    # Python's reader takes the other lines. It is slower than polars', but it allows a quote
+    # inside a bare cell (`12" single`) and knows the line of a row that spans several.
+    hard = rows.filter(~easy)
     csv.field_size_limit(1 << 30)
-    reader = csv.reader(StringIO(body), delimiter=separator, skipinitialspace=True, strict=True)
-    texts, starts = [], [1]
+    reader = csv.reader(
+        hard["text"] + "\n", delimiter=separator, skipinitialspace=True, strict=True
+    )
+    texts, starts = [], [0]
     try:
         for row in reader:
             texts.append(UNIT_SEPARATOR.join(row))
-            starts.append(reader.line_num + 1)
+            starts.append(reader.line_num)
     except csv.Error:
         raise InputError(
-            f"{origin}, line {starts[-1] + offset}: a quoted cell does not end where it should. "
-            "Mend its quotes or, if they are part of the text, --set data.quoted=false."
+            f"{origin}, line {hard['line'][starts[-1]]}: a quoted cell does not end where it "
+            "should. Mend its quotes or, if they are part of the text, --set data.quoted=false."
         ) from None
-    return pl.DataFrame({"line": starts[:-1], "text": texts})
+    parsed = hard[starts[:-1]].with_columns(text=pl.Series(texts, dtype=pl.String))
+    return rows.filter(easy).with_columns(unquoted).merge_sorted(parsed, "line")
 
 
 def _has_row_names(rows: pl.DataFrame) -> bool:
@@ -120,13 +119,20 @@ def _without_remarks(rows: pl.DataFrame, width: int, table: Table) -> pl.DataFra
     return rows
 
 
-def _refuse_extra_cells(rows: pl.DataFrame, width: int, table: Table) -> None:
+def _check_widths(rows: pl.DataFrame, width: int, table: Table) -> None:
     lengths = rows["cells"].list.len()
+    # Some writers leave off empty cells at the end. An empty id or time is refused later.
+    short = rows["line"].filter(lengths < width)
+    if len(short):
+        table.notes.append(
+            f"Took the last cells as empty in {counted(len(short), 'row')} with fewer than "
+            f"{width}, from line {short[0]}."
+        )
     if (lengths > width).any():
         extra = rows["cells"].list.slice(width).list.join("").str.strip_chars()
         table.refuse(
             extra != "",
             lengths,
-            f"the row has {{}} cells, but the table has {width} columns. Put quotes around a "
-            "cell that holds the separator, or name the separator with --set data.separator=...",
+            f"the row has {{}} cells, but the others have {width}. Put quotes around a "
+            "cell that holds the separator, or set data.separator or data.format.",
         )

@@ -39,3 +39,11 @@ class Events:
 def counted(count: int, noun: str) -> str:
     """`1 row` or `1,200 rows`, for notes and messages."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def skipped_above(lines: list[str]) -> list[str]:
+    """The note, if one is due, on the `lines` that stand above the data."""
+    title = [line.strip() for line in lines if line.strip()]
+    if not title:
+        return []
+    return [f"Skipped {counted(len(title), 'line')} above the data, from {title[0][:60]!r}."]

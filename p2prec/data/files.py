@@ -9,15 +9,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
+from math import inf
 from pathlib import Path, PurePosixPath
 
 import charset_normalizer
+import polars as pl
 
 from p2prec.data import limits
 from p2prec.errors import InputError
 
 ENCODINGS = (
-    *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
+    *("ascii", "utf_8", "utf_16", "utf_32"),
     *("cp1252", "cp1251", "cp932", "gb18030", "cp949", "big5"),
 )
 """Ids give too little prose to tell a hundred code pages apart; data.encoding names any other."""
@@ -81,13 +83,16 @@ def members(path: Path) -> list[File] | None:
 
 def decode(content: bytes, origin: str, encoding: str | None, notes: list[str]) -> str:
     """Text with `\\n` line ends and composed accents, however it was saved."""
+    limits.check_rows(content.count(b"\n") or content.count(b"\r"), origin)
     try:
         allowed = [codecs.lookup(encoding).name] if encoding else list(ENCODINGS)
     except LookupError:
         raise InputError(
             f"Unknown data.encoding {encoding!r}. Use a name such as utf-8 or cp1252."
         ) from None
-    match = charset_normalizer.from_bytes(content, cp_isolation=allowed, threshold=1.0).best()
+    # Ids look like noise to a judge of prose: so no threshold, and valid UTF-8 always wins.
+    matches = charset_normalizer.from_bytes(content, cp_isolation=allowed, threshold=inf)
+    match = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
     if match is None:
         raise InputError(
             f"{origin} is not {encoding or 'readable'} text. Give a text, Parquet, gz or zip "
@@ -97,12 +102,16 @@ def decode(content: bytes, origin: str, encoding: str | None, notes: list[str]) 
         notes.append(f"Read {origin} as {match.encoding}; data.encoding names another encoding.")
     # Joined files keep their byte-order marks; DOS ends a file with Ctrl-Z.
     text = str(match).replace("\ufeff", "").rstrip("\x1a")
-    if "\0" in text:
+    if text[:1000].count("\0") > 1:
         raise InputError(f"{origin} is not text. Give a text, Parquet, gz or zip file.")
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    limits.check_rows(text.count("\n"), origin)
     return unicodedata.normalize("NFC", text)
+
+
+def numbered_lines(text: str) -> pl.DataFrame:
+    """The `line` number and `text` of every line."""
+    return pl.read_lines(text.encode(), name="text", row_index_name="line", row_index_offset=1)
 
 
 def _gunzip(content: bytes, origin: str) -> bytes:

@@ -1,10 +1,13 @@
-"""How a text file is laid out, judged from its first lines: lists or a table, and where it starts."""
+"""How a text file is laid out, judged from its first lines: its format, separator and header."""
 
 import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
 
+import polars as pl
+
+from p2prec.data.files import numbered_lines
 from p2prec.data.names import roles_named
 from p2prec.data.settings import DataSettings
 from p2prec.errors import InputError
@@ -14,7 +17,9 @@ SEPARATORS = ("\t", "::", ";", "|", ",", " ")
 
 SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " "}
 SAMPLE_LINES = 300
+SAMPLE_CHARACTERS = 4_000_000
 TITLE_LINES = 50
+JSON_START = re.compile(r"""\s*(\[\s*)?\{\s*["']|\s*\[\s*([\["]|\d+\s*,)""")
 VALUE = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?|\d+[-/.]\w+[-/.]\d+.*")
 """A number or a date, which the name of a column is not."""
 
@@ -30,13 +35,10 @@ class Layout:
 
 
 def sample_lines(text: str) -> list[str]:
-    start = len(text) - len(text.lstrip())
-    return text[: start + 4_000_000].split("\n", text.count("\n", 0, start) + SAMPLE_LINES)[
-        : text.count("\n", 0, start) + SAMPLE_LINES
-    ]
+    return text[:SAMPLE_CHARACTERS].split("\n", SAMPLE_LINES)[:SAMPLE_LINES]
 
 
-def is_comment(line: str) -> bool:
+def _is_comment(line: str) -> bool:
     return line.startswith(("#", "%"))
 
 
@@ -44,36 +46,46 @@ def chosen_separator(settings: DataSettings) -> str | None:
     return settings.separator and SEPARATOR_WORDS.get(settings.separator, settings.separator)
 
 
-def holds_lists(lines: list[str], origin: str, settings: DataSettings, in_split: bool) -> bool:
-    """Whether lines read `user item item ...`. `in_split`: they are a train or test file's."""
+def text_format(text: str, origin: str, settings: DataSettings, in_split: bool) -> str:
+    """`json`, `lists` or `delimited`. `in_split` says that the text is a train file's."""
+    lines = [line for line in sample_lines(text) if line.strip() and not _is_comment(line)]
+    if JSON_START.match(text) or sum(bool(JSON_START.match(ln)) for ln in lines) > len(lines) / 2:
+        return "json"
     if settings.header or settings.user_column is not None or settings.item_column is not None:
-        return False
-    lines = [line for line in lines if line.strip() and not is_comment(line)]
+        return "delimited"
     separator = chosen_separator(settings) or _separator(lines)
-    rows = [_filled(_cells(line, separator)) for line in lines]
+    rows = [row for line in lines if (row := _filled(_cells(line, separator)))]
     if not rows or any(roles_named(row) >= 2 for row in rows[:TITLE_LINES]):
-        return False
-    if all(re.fullmatch(r"\d+:?\t[\d ,]*", line) for line in lines) and any(
-        re.search(r"\d[ ,]+\d", line) for line in lines
-    ):
-        return True
-    widths = Counter(map(len, rows))
-    width, usual = widths.most_common(1)[0]
-    one_line_each = len({row[0] for row in rows if row}) == len(rows)
-    if separator != " ":
-        return one_line_each and len(widths) >= 3 and usual <= len(rows) / 2
-    if not one_line_each:
-        return len(widths) >= 3 and usual <= len(rows) / 2
+        return "delimited"
+    # `user<TAB>item item ...` would pass for a table of two columns.
+    tabbed = all(re.fullmatch(r"\d+:?\t[\d ,]*", line) for line in lines)
+    if tabbed and any(re.search(r"\d[ ,]+\d", line) for line in lines):
+        return "lists"
+
+    width, usual = _usual_width(rows)
+    ragged = len(set(map(len, rows))) >= 3 and usual <= len(rows) / 2
+    one_line_each = len({row[0] for row in rows}) == len(rows)
     if any(VALUE.fullmatch(cell) and not cell.isdigit() for row in rows for cell in row):
-        return False
-    if in_split or usual < 0.9 * len(rows) or width > 5:
-        return True
-    if width > 2:
+        lists = False
+    elif separator != " ":
+        lists = one_line_each and (ragged or in_split)
+    elif not one_line_each:
+        lists = ragged
+    elif in_split or usual < 0.9 * len(rows) or width > 5:
+        lists = True
+    elif width > 2 and not _first_cells_repeat(text):
         raise InputError(
             f"{origin} could hold one interaction a line or one user's items a line. Say which "
             "with --set data.format=delimited or --set data.format=lists."
         )
-    return len(widths) > 1
+    else:
+        lists = width <= 2 and usual < len(rows)
+    return "lists" if lists else "delimited"
+
+
+def _first_cells_repeat(text: str) -> bool:
+    first = numbered_lines(text).select(pl.col("text").str.extract(r"^\s*(\S+)")).drop_nulls()
+    return bool(first.is_duplicated().any())
 
 
 def table_layout(lines: list[str], origin: str, settings: DataSettings) -> Layout:
@@ -86,7 +98,7 @@ def table_layout(lines: list[str], origin: str, settings: DataSettings) -> Layou
     if settings.header is not False:
         wanted = {settings.user_column, settings.item_column}
         for at, row in list(rows.items())[:TITLE_LINES]:
-            if is_comment(lines[at]) and len(row) < width:
+            if _is_comment(lines[at]) and len(row) < width:
                 continue
             named = roles_named(row) >= 2 or any(
                 cell in wanted and not cell.isdigit() for cell in row
@@ -124,23 +136,27 @@ def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
 
 
 def _separator(lines: list[str]) -> str:
-    """The one under which a header shows, or else the one that most lines have."""
+    """The one under which a header shows, or else the one that cuts the lines most evenly."""
     lines = [line for line in lines if line.strip()]
+    if all(re.fullmatch(r"[^\s,;|]+( +\d+([.,]\d+)?){2,} *", line) for line in lines):
+        return " "  # Any commas are decimal.
 
     def merit(separator: str) -> tuple[bool, bool, float]:
         rows = [_cells(line, separator) for line in lines if separator in line]
-        header = any(roles_named(row) >= 2 for row in rows[:TITLE_LINES])
+        width, usual = _usual_width(rows)
+        headers = [row for row in rows[:TITLE_LINES] if roles_named(row) >= 2]
+        common = len(rows) > len(lines) / 2
         if separator == " ":
-            # Titles and dates have spaces too, so a space separates only where nothing else does.
-            return False, False, 0.55
-        return header, len(rows) > len(lines) / 2, round(len(rows) / max(len(lines), 1), 1)
+            # Titles and dates have spaces too, so a space wins only where nothing else is common.
+            return common and any(len(row) == width for row in headers), False, 0.55
+        return bool(headers), common, round(usual / len(lines), 1)
 
     return max(SEPARATORS, key=merit)
 
 
 def _is_title(line: str, row: list[str], usual_filled: int) -> bool:
     cells = _filled(row)
-    if is_comment(line) and (line[1:2] == " " or len(cells) != usual_filled):
+    if _is_comment(line) and (line[1:2] == " " or len(cells) != usual_filled):
         return True
     short = len(cells) < usual_filled
     return short and not VALUE.fullmatch(cells[0]) and not any(map(str.isdigit, cells))
@@ -156,13 +172,12 @@ def _is_header(first: list[str], body: list[list[str]]) -> bool:
     columns = [_filled([row[at] for row in body if at < len(row)]) for at in range(len(first))]
     if any(name in column for name, column in zip(first, columns, strict=True)):
         return False
-    return roles_named(first) > 0 or any(
-        name
-        and column
-        and not re.search(r"\d", name)
-        and all(re.search(r"\d", c) for c in column)
-        or name
-        and column
-        and all(map(VALUE.fullmatch, column))
-        for name, column in zip(first, columns, strict=True)
-    )
+    return roles_named(first) > 0 or any(map(_stands_out, first, columns))
+
+
+def _stands_out(name: str, column: list[str]) -> bool:
+    """Words above numbers, or a cell without a digit above cells that all have one."""
+    if not name or not column:
+        return False
+    with_digit = [bool(re.search(r"\d", cell)) for cell in (name, *column)]
+    return all(map(VALUE.fullmatch, column)) or (not with_digit[0] and all(with_digit[1:]))

@@ -2,16 +2,18 @@
 
 import polars as pl
 
-from p2prec.data.delimited import numbered_lines
-from p2prec.data.events import Events, counted
+from p2prec.data.events import Events, counted, skipped_above
+from p2prec.data.files import numbered_lines
 from p2prec.data.layout import chosen_separator
 from p2prec.data.limits import check_rows
 from p2prec.data.settings import DataSettings
 
 
 def read_lists(text: str, origin: str, settings: DataSettings) -> Events:
-    notes = []
     lines = numbered_lines(text).select(pl.col("text").str.strip_chars())
+    lines = lines.filter(pl.col("text") != "")
+    start = _title_lines(lines["text"])
+    notes, lines = skipped_above(lines["text"][:start].to_list()), lines[start:]
     comments = lines["text"].str.contains(r"^#(\s|$)")
     if comments.any():
         notes.append(f"Skipped {counted(int(comments.sum()), 'comment')} in {origin}.")
@@ -39,6 +41,13 @@ def read_lists(text: str, origin: str, settings: DataSettings) -> Events:
             else "Every list is sorted by id, so it was not taken as a time order (data.ordered)."
         )
     return Events(rows, "lists", ordered, notes=notes)
+
+
+def _title_lines(lines: pl.Series) -> int:
+    """Words above lines whose items are all numbers are a title or a header, not a user."""
+    numeric = lines.str.contains(r"^[^\s,;|]*\d:?([\s,;|]+\d+)*$|^[^#]\S*(\s+\d+)+$")
+    others = int((~numeric).sum())
+    return others if others < len(lines) / 2 and numeric[others:].all() else 0
 
 
 def _sorted_by_id(rows: pl.DataFrame) -> bool:

@@ -7,6 +7,7 @@ from p2prec.data.dataset import Dataset
 from p2prec.data.edges import read_edges
 from p2prec.data.events import Events, counted
 from p2prec.data.pairs import Pairs, distinct_pairs, drop_rare
+from p2prec.data.records import SAVED_FRAME
 from p2prec.data.settings import DataSettings
 from p2prec.data.sources import read_source
 from p2prec.data.splits import split
@@ -87,7 +88,7 @@ def inspect(settings: DataSettings, frame: object | None = None) -> dict[str, An
 def save_frame(settings: DataSettings, frame: object, path: Path) -> DataSettings:
     """Write the interactions of `frame` as Parquet. The settings returned load them again."""
     events, settings = read_source(settings, frame)
-    events.rows.write_parquet(path)
+    events.rows.write_parquet(path, metadata=SAVED_FRAME)
     kept = settings.model_dump(include=KEPT_WHEN_SAVED)
     return DataSettings(source=str(Path(path).resolve()), **kept)
 

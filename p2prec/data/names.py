@@ -4,14 +4,16 @@ import re
 
 USUAL_NAMES = {
     "user": (
-        "user uid u reviewer customer member visitor account client person profile reader "
-        "listener viewer player buyer shopper student subscriber",
-        "session author",
+        "user uid reviewer customer member visitor client person reader listener viewer player "
+        "buyer shopper student subscriber",
+        "u account profile",
+        "session",
     ),
     "item": (
-        "item iid i movie product asin isbn book track song business location loc venue poi "
-        "place article game anime recipe video app news sku film stockcode content course",
-        "parentasin artist album",
+        "item iid movie product asin isbn book track song business venue poi article game anime "
+        "recipe sku film stockcode",
+        "i location loc place video app news content course parentasin",
+        "artist album",
     ),
     "rating": (
         "rating overall stars star bookrating userrating starrating",
@@ -20,9 +22,9 @@ USUAL_NAMES = {
     "time": (
         "timestamp unixreviewtime unixtime unixtimestamp datetime ts epoch eventtime checkintime "
         "utctime utctimestamp timestampms",
+        "time",
         "date createdat created ratedat reviewdate reviewtime ratingdate invoicedate orderdate "
         "purchasedate eventdate when day",
-        "time",
     ),
     "title": (
         "title movietitle itemtitle booktitle producttitle itemname productname moviename "
@@ -64,3 +66,8 @@ def candidates(role: str, names: list[str]) -> list[int]:
 
 def roles_named(names: list[str]) -> int:
     return sum(bool(candidates(role, names)) for role in USUAL_NAMES)
+
+
+def real_names(names: list[str]) -> list[str] | None:
+    """None for the numbers that pandas and polars give to columns without names."""
+    return None if all(name.removeprefix("column_").isdigit() for name in names) else names

@@ -46,6 +46,7 @@ def distinct_pairs(
     """
     user_ids, users = _number(events.rows["user"], None)
     item_ids, items = _number(events.rows["item"], events.catalogue)
+    notes += _lookalikes(user_ids, "user") + _lookalikes(item_ids, "item")
     rows = events.rows.drop("title", strict=False).with_columns(user=users, item=items)
     rows = rows.with_columns(pair=pl.col("user").cast(pl.Int64) * len(item_ids) + pl.col("item"))
     as_read = rows["pair"].n_unique()
@@ -104,7 +105,22 @@ def _number(ids: pl.Series, catalogue: pl.Series | None) -> tuple[list[str], pl.
     distinct = (ids if catalogue is None else catalogue).unique().to_frame("id")
     by_value = pl.col("id").cast(pl.Int64, strict=False)
     names = distinct.sort(by_value, pl.col("id"), nulls_last=True)["id"]
-    return names.to_list(), ids.cast(pl.Enum(names)).to_physical().cast(pl.Int32)
+    indices = pl.int_range(len(names), dtype=pl.Int32, eager=True)
+    return names.to_list(), ids.replace_strict(names, indices)
+
+
+def _lookalikes(ids: list[str], role: str) -> list[str]:
+    """A note on ids that are probably one id typed in two ways. They are not merged."""
+    spelt = pl.Series(ids, dtype=pl.String)
+    plain = spelt.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+    twins = spelt.filter(plain.is_duplicated())
+    if twins.is_empty():
+        return []
+    example = spelt.filter(plain == plain.filter(plain.is_duplicated())[0])
+    return [
+        f"Kept apart {len(twins):,} {role} ids that look alike, such as {example[0]!r} and "
+        f"{example[1]!r}."
+    ]
 
 
 def _rated_at_least(rows: pl.DataFrame, min_rating: float, notes: list[str]) -> pl.DataFrame:

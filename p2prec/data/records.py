@@ -8,25 +8,33 @@ from typing import Any
 
 import polars as pl
 
-from p2prec.data.delimited import numbered_lines
+from p2prec.data.events import skipped_above
+from p2prec.data.files import numbered_lines
 from p2prec.data.limits import check_rows
+from p2prec.data.names import real_names
 from p2prec.data.table import Table
 from p2prec.errors import InputError
 
 FRAME = "DataFrame"
+SAVED_FRAME = {"p2prec.name": FRAME}
+"""Parquet metadata by which a saved frame keeps its name."""
+
 KEY_SAMPLE = 1000
 
 
 def read_json(text: str, origin: str) -> Table:
     """One record a line, or one array of records."""
+    notes = []
     if text.lstrip().startswith("["):
         records = _parse(text, origin, 1)
         texts = pl.Series([json.dumps(record) for record in records], dtype=pl.String)
         lines = None
     else:
         rows = numbered_lines(text).filter(pl.col("text").str.strip_chars() != "")
-        texts, lines = rows["text"], rows["line"]
-    table = Table(origin, "json", [], [], lines)
+        start = rows["text"].str.contains(r'^\s*\{|":').arg_max() or 0
+        notes = skipped_above(rows["text"][:start].to_list())
+        texts, lines = rows["text"][start:], rows["line"][start:]
+    table = Table(origin, "json", [], [], lines, notes)
     table.refuse(
         ~texts.str.contains(r"^\s*\{.*\}\s*$"), texts, "{} is not one whole JSON record. Mend it."
     )
@@ -58,10 +66,15 @@ def read_json(text: str, origin: str) -> Table:
 
 
 def read_parquet(source: Path | bytes, origin: str) -> Table:
+    def opened() -> Path | BytesIO:
+        return BytesIO(source) if isinstance(source, bytes) else source
+
     try:
-        scan = pl.scan_parquet(BytesIO(source) if isinstance(source, bytes) else source, glob=False)
+        scan = pl.scan_parquet(opened(), glob=False)
         check_rows(scan.select(pl.len()).collect().item(), origin)
-        return _typed_table(scan.collect(), origin, "parquet")
+        metadata = pl.read_parquet_metadata(opened())
+        saved = SAVED_FRAME.items() <= metadata.items()
+        return _typed_table(scan.collect(), origin, FRAME if saved else "parquet")
     except (pl.exceptions.PolarsError, OSError) as error:
         reason = str(error).splitlines()[0]
         raise InputError(f"Cannot read {origin} as Parquet: {reason}. Write it again.") from None
@@ -84,7 +97,7 @@ def read_frame(frame: Any) -> Table:
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index()
     columns = [_from_pandas(frame.iloc[:, at]) for at in range(frame.shape[1])]
-    return Table(origin, FRAME, columns, _real_names([str(name) for name in frame.columns]))
+    return Table(origin, FRAME, columns, real_names([str(name) for name in frame.columns]))
 
 
 def _parse(text: str, origin: str, first_line: int) -> Any:
@@ -96,18 +109,13 @@ def _parse(text: str, origin: str, first_line: int) -> Any:
 
 
 def _typed_table(frame: pl.DataFrame, origin: str, format: str) -> Table:
-    return Table(origin, format, frame.get_columns(), _real_names(frame.columns))
-
-
-def _real_names(names: list[str]) -> list[str] | None:
-    """None for the numbers that pandas and polars give to columns without names."""
-    return None if all(name.removeprefix("column_").isdigit() for name in names) else names
+    return Table(origin, format, frame.get_columns(), real_names(frame.columns))
 
 
 def _from_pandas(column: Any) -> pl.Series:
     """Through numpy, because polars' own conversion needs pyarrow."""
-    if column.dtype.kind == "M":
-        return pl.Series(column.to_numpy(dtype="datetime64[us]"))
+    if column.dtype.kind in "Mm":
+        return pl.Series(column.to_numpy(dtype=f"{column.dtype.kind}8[us]"))
     values = column.to_numpy()
     if values.dtype.kind in "iub" or column.dtype.kind == "f":
         return pl.Series(values)

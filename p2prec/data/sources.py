@@ -11,7 +11,7 @@ from p2prec.data import downloads, files
 from p2prec.data.delimited import read_delimited
 from p2prec.data.events import Events
 from p2prec.data.files import File
-from p2prec.data.layout import holds_lists, sample_lines
+from p2prec.data.layout import text_format
 from p2prec.data.limits import check_rows
 from p2prec.data.lists import read_lists
 from p2prec.data.records import FRAME, read_frame, read_json, read_parquet
@@ -73,7 +73,7 @@ def _read_path(path: Path, settings: DataSettings) -> Events:
     if inside is None:
         file = File(path)
         events = _read_file(file, settings)
-        beside = [File(sibling) for sibling in path.parent.glob("*[mM]*")]
+        beside = [File(sibling) for sibling in path.parent.glob("*")]
     else:
         train, test = (_matching(inside, rf"(.*[._-])?{part}\.\w+") for part in ("train", "test"))
         if len(train) == len(test) == 1:
@@ -98,7 +98,8 @@ def _read_path(path: Path, settings: DataSettings) -> Events:
             events.notes.append(f"Left out the titles. {error}")
     # MovieLens calls its files `u.data` and `ratings.dat`: the folder says which set they are.
     generic = inside is None and re.fullmatch(r"u\.data|ratings\.dat|sequences\.txt", file.name)
-    events.name = f"{path.parent.name}/{path.name}" if generic else path.name
+    name = f"{path.parent.name}/{path.name}" if generic else path.name
+    events.name = FRAME if events.format == FRAME else name
     return events
 
 
@@ -121,10 +122,8 @@ def _read_split(train_file: File, test_file: File, settings: DataSettings) -> Ev
     # Published splits are usually shuffled or sorted by id, so lists claim no order here.
     settings = settings.model_copy(update={"ordered": bool(settings.ordered)})
     train = _read_file(train_file, settings, in_split=True)
-    if train.format == "lists":
-        # A test file with one item for each user would pass for a table.
-        settings = settings.model_copy(update={"format": "lists"})
-    test = _read_file(test_file, settings, in_split=True)
+    # A test file with one line for each user does not show its format.
+    test = _read_file(test_file, settings.model_copy(update={"format": train.format}))
     check_rows(train.rows.height + test.rows.height, str(train_file.path.parent))
     parts = [train.rows.with_columns(test=False), test.rows.with_columns(test=True)]
     rows = pl.concat(parts, how="diagonal_relaxed")
@@ -146,11 +145,7 @@ def _read_file(file: File, settings: DataSettings, in_split: bool = False) -> Ev
     notes: list[str] = []
     text = files.decode(content, origin, settings.encoding, notes)
     del content
-    format = settings.format
-    if format is None and re.match(r'\s*(\[\s*)?\{\s*["\']', text):
-        format = "json"
-    if format is None and holds_lists(sample_lines(text), origin, settings, in_split):
-        format = "lists"
+    format = settings.format or text_format(text, origin, settings, in_split)
     if format == "lists":
         events = read_lists(text, origin, settings)
     else:

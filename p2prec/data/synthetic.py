@@ -44,8 +44,8 @@ def population(settings: DataSettings) -> Events:
     item_groups = ranks % groups
     main = random.permutation(users)[:, None] % groups
     second = random.integers(groups, size=(users, 1))
-    lengths = mean * random.lognormal(-(LENGTH_SPREAD**2) / 2, LENGTH_SPREAD, users)
-    lengths = np.clip(np.rint(lengths), min(int(mean), 5), items // 2).astype(np.int64)
+    drawn = mean * random.lognormal(-(LENGTH_SPREAD**2) / 2, LENGTH_SPREAD, users)
+    lengths = np.clip(np.rint(drawn), min(int(mean), 5), items // 2).astype(np.int64)
 
     picked = []
     step = max(1, CELLS_PER_BLOCK // items)

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from p2prec.data.columns import choose_columns
+from p2prec.data.columns import choose_columns, clock_column
 from p2prec.data.events import Events
 from p2prec.data.settings import DataSettings
 from p2prec.data.table import Table
@@ -10,7 +10,7 @@ from p2prec.data.times import read_dates
 from p2prec.errors import InputError
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "\\n"]
-"""For ratings and times only: `NA` and `null` are ids like any other."""
+"""For ratings only: `NA` and `null` are ids like any other."""
 
 
 def table_events(table: Table, settings: DataSettings) -> Events:
@@ -18,16 +18,24 @@ def table_events(table: Table, settings: DataSettings) -> Events:
         raise InputError(f"{table.origin} has no rows. Give data with a user and an item on each.")
     chosen = choose_columns(table, settings)
     rows = {role: read_ids(table, chosen[role], role) for role in ("user", "item")}
-    if "rating" in chosen:
-        rows["rating"] = _ratings(table, chosen["rating"])
-    if "time" in chosen and (times := _times(table, chosen["time"], settings)) is not None:
-        rows["time"] = times
+    for role, read in (("rating", _ratings), ("time", _times)):
+        if role not in chosen:
+            continue
+        values = read(table, chosen[role], settings)
+        if values is None:
+            table.notes.append(f"Found no {role}s in {table.label(chosen[role])}, and ignored it.")
+        else:
+            rows[role] = values
     if "title" in chosen:
         rows["title"] = as_text(table, chosen["title"])
 
     columns = {role: table.label(chosen[role]) for role in rows}
+    used = set(chosen.values())
+    if "time" in rows and (clock := clock_column(table, chosen["time"])) is not None:
+        columns["time"] += f" and {table.label(clock)}"
+        used.add(clock)
     taken = ", ".join(f"{role}s from {label}" for role, label in columns.items())
-    unused = [table.label(at) for at in range(len(table.columns)) if at not in chosen.values()]
+    unused = [table.label(at) for at in range(len(table.columns)) if at not in used]
     note = f"Took {taken}" + ("" if table.names else " (no header)")
     note += f"; not used: {', '.join(unused)}." if unused else "."
     ordered = "time" in rows or bool(settings.ordered)
@@ -42,6 +50,12 @@ def as_text(table: Table, column: int) -> pl.Series:
             f"{table.label(column)} of {table.origin} holds {values.dtype}, not single values. "
             "Give one row per interaction."
         )
+    if values.dtype == pl.Binary:
+        # Parquet keeps both unlabelled text and UUIDs as bytes.
+        try:
+            values = values.cast(pl.String)
+        except pl.exceptions.ComputeError:
+            values = values.bin.encode("hex")
     if values.dtype.is_float():
         # One missing value turns a pandas column of whole numbers into floats.
         values = values.fill_nan(None)
@@ -64,7 +78,9 @@ def read_ids(table: Table, column: int, role: str) -> pl.Series:
         ids,
         f"{where} {{}} was rounded by a spreadsheet. Export the ids as text.",
     )
-    return ids
+    if ids.head(1).str.ends_with(".0").all() and ids.str.contains(r"^\d+\.0$").all():
+        return ids.str.strip_suffix(".0")  # Whole numbers that were saved as floats.
+    return ids.str.replace_all("\xa0", " ", literal=True)
 
 
 def _numbers(text: pl.Series) -> pl.Series:
@@ -78,22 +94,34 @@ def _numbers(text: pl.Series) -> pl.Series:
         elif bare.str.contains(r"\.\d{3}[,.]").any():
             bare = bare.str.replace_all(".", "", literal=True)
         numbers = bare.str.replace(",", ".").cast(pl.Float64, strict=False)
-    return numbers.fill_nan(None)
+    return numbers.set(~numbers.is_finite(), None)
 
 
-def _is_missing(text: pl.Series) -> pl.Series:
-    return text.fill_null("").str.to_lowercase().is_in(MISSING)
+def _refuse_unclear_commas(table: Table, text: pl.Series) -> None:
+    """`1,234` is a thousand or about one, unless another cell of the column shows which."""
+    commas = text.str.contains(",", literal=True)
+    if commas.any() and text.filter(commas).str.contains(r"^[1-9]\d{0,2},\d{3}$").all():
+        table.refuse(
+            commas,
+            text,
+            "the comma in {} may be decimal or mark thousands. Save the numbers without it.",
+        )
 
 
-def _ratings(table: Table, column: int) -> pl.Series:
+def _ratings(table: Table, column: int, settings: DataSettings) -> pl.Series | None:
+    """None for a column with no number in it."""
     values = table.columns[column]
     if values.dtype.is_numeric() or values.dtype == pl.Boolean:
         return values.cast(pl.Float64).fill_nan(None)
     text = as_text(table, column)
     ratings = _numbers(text)
+    if ratings.is_null().all():
+        return None
+    if settings.min_rating is not None:
+        _refuse_unclear_commas(table, text)
     if ratings.has_nulls():
         table.refuse(
-            ratings.is_null() & ~_is_missing(text),
+            ratings.is_null() & ~text.fill_null("").str.to_lowercase().is_in(MISSING),
             text,
             "the rating {} is not a number. Mend it, or --set data.rating_column=none.",
         )
@@ -101,25 +129,35 @@ def _ratings(table: Table, column: int) -> pl.Series:
 
 
 def _times(table: Table, column: int, settings: DataSettings) -> pl.Series | None:
-    """Numbers that sort as the times do. None for a column with nothing in it."""
+    """Numbers that sort as the times do. None for a column with no time in it."""
     values = table.columns[column]
-    if values.dtype.is_temporal():
+    clock = clock_column(table, column)
+    if values.dtype.is_temporal() and clock is None:
         times = values.to_physical()
     elif values.dtype.is_numeric():
         times = values.fill_nan(None) if values.dtype.is_float() else values
     else:
-        values = as_text(table, column)
-        # Whole numbers first: a float cannot tell neighbouring nanoseconds apart.
-        times = values.cast(pl.Int64, strict=False)
-        if times.has_nulls():
-            if _is_missing(values).all():
-                return None
-            sample = _numbers(values.head(1000))
-            numeric = sample.null_count() < len(sample) / 2
-            times = _numbers(values) if numeric else read_dates(values, table, settings.date_order)
+        values = as_text(table, column).fill_null("")
+        if clock is not None:
+            values = values + " " + as_text(table, clock).fill_null("")
+        times = _times_of_text(table, values, settings.date_order)
+    if times.is_null().all() and settings.time_column is None:
+        return None
     table.refuse(
         times.is_null(),
-        values.fill_null("") if values.dtype == pl.String else values,
+        values,
         "the time {} is missing or is no number or date. Mend it, or --set data.time_column=none.",
     )
     return times
+
+
+def _times_of_text(table: Table, text: pl.Series, date_order: str | None) -> pl.Series:
+    # Whole numbers first: a float cannot tell neighbouring nanoseconds apart.
+    whole = text.cast(pl.Int64, strict=False)
+    if not whole.has_nulls():
+        return whole
+    sample = _numbers(text.head(1000))
+    if sample.null_count() > len(sample) / 2:
+        return read_dates(text, table, date_order)
+    _refuse_unclear_commas(table, text)
+    return _numbers(text)
