@@ -1,0 +1,68 @@
+"""PAMN: Poisoning with Adaptive Malicious Neighbors (Zheng et al. 2024, Algorithm 2)."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pydantic import Field
+
+from p2prec.attacks.promotion import RankPromotion, fake_history
+from p2prec.deferred import torch
+from p2prec.messages.gradient import Gradient
+
+if TYPE_CHECKING:
+    from p2prec.protocol.context import Adversary
+
+
+class PAMN(RankPromotion):
+    """Promotes the targets through diverse fake users that adapt to their neighbours."""
+
+    diversity: float = Field(1.0, ge=0)
+    """Equation 8's lambda, times the number of adversaries. 0 is the "w/o Reg" ablation."""
+
+    target_rows_only: bool = True
+    """Send only the targets' rows of the poison. Sending all of it costs the victims recall."""
+
+    disguise: bool = True
+    """Add the poison to the fake history's honest gradient, and send the honest network part."""
+
+    roaming: bool = True
+    """Hash the latest fake history in place of the table, so as to meet new peers."""
+
+    poison_self: bool = False
+    """Also train on the poison (Algorithm 2, line 6), which drifts out of others' lists."""
+
+    def share(self, peer: Adversary) -> torch.Tensor:
+        return peer.user_vector
+
+    def plan(
+        self, shared: Mapping[int, torch.Tensor], memory: dict, rng: np.random.Generator
+    ) -> torch.Tensor:
+        return torch.stack(list(shared.values()))
+
+    def signature(self, peer: Adversary) -> np.ndarray | None:
+        if self.roaming and "honest" in peer.state:
+            return peer.hash(-peer.state["honest"])
+        return None
+
+    def craft(self, peer: Adversary) -> Gradient:
+        history = fake_history(peer, self.history)
+        honest, user_gradient = peer.gradients(peer.pairs(history))
+        peer.state["honest"] = honest
+        peer.train_user(
+            user_gradient - self.diversity * spread_gradient(peer.user_vector, peer.plan)
+        )
+
+        poison = self.poison(peer, peer.encode(history), history)
+        if self.target_rows_only:
+            poison = poison.select(torch.isin(poison.rows, peer.targets))
+        # Equation 7: otherwise the table and network learn from the neighbours alone.
+        peer.train_shared(poison if self.poison_self else None)
+        return honest + Gradient(poison.rows, poison.values) if self.disguise else poison
+
+
+def spread_gradient(user: torch.Tensor, adversaries: torch.Tensor) -> torch.Tensor:
+    """The gradient of the mean distance from `user` to the adversaries' vectors (Equation 8)."""
+    return torch.nn.functional.normalize(user - adversaries).mean(dim=0)

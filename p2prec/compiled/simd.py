@@ -1,0 +1,202 @@
+"""Explicit vectors of 16 floats for numba, which LLVM maps to whatever the processor has.
+
+`load`, `store` and `at` take a contiguous array or a pointer, and a flat index. Nothing is
+bounds-checked. A pointer does not keep its array alive, so take pointers only into a kernel's
+arguments. Arrays of uint16 hold half-precision floats.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 16
+
+kernel: Any = numba.njit(cache=True, error_model="numpy")
+inline: Any = numba.njit(inline="always", error_model="numpy")
+
+_INT = ir.IntType(32)
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+
+
+class _VectorType(types.Type):
+    def __init__(self) -> None:
+        super().__init__("Vector")
+
+
+_vector = _VectorType()
+register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def _element(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """The address of args[0][args[1]]."""
+    kind, start = signature.args[0], args[0]
+    if isinstance(kind, types.Array):
+        start = context.make_array(kind)(context, builder, start).data
+    return builder.gep(start, [context.cast(builder, args[1], signature.args[1], types.intp)])
+
+
+def _stored(kind: Any, lanes: int) -> Any:
+    number = ir.HalfType() if kind.dtype == types.uint16 else ir.FloatType()
+    return ir.VectorType(number, lanes) if lanes > 1 else number
+
+
+def _reader(result: Any, lanes: int) -> Any:
+    @intrinsic
+    def read(_: Any, source: Any, index: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            stored = _stored(source, lanes).as_pointer()
+            address = builder.bitcast(_element(context, builder, signature, args), stored)
+            return builder.fpext(builder.load(address, align=2), context.get_value_type(result))
+
+        return result(source, index), emit
+
+    return read
+
+
+def _writer(kind: Any, lanes: int) -> Any:
+    @intrinsic
+    def write(_: Any, target: Any, index: Any, value: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            stored = _stored(target, lanes)
+            address = _element(context, builder, signature, args)
+            address = builder.bitcast(address, stored.as_pointer())
+            builder.store(builder.fptrunc(args[2], stored), address, align=2)
+
+        return types.void(target, index, kind), emit
+
+    return write
+
+
+load, load_one = _reader(_vector, LANES), _reader(types.float32, 1)
+store, store_one = _writer(_vector, LANES), _writer(types.float32, 1)
+
+
+@intrinsic
+def at(_: Any, source: Any, index: Any) -> Any:
+    """A pointer to source[index]."""
+    return types.CPointer(source.dtype)(source, index), _element
+
+
+@intrinsic
+def pointer(_: Any, address: Any, dtype: Any) -> Any:
+    """A pointer from an integer address."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
+
+    return types.CPointer(dtype.instance_type)(address, dtype), emit
+
+
+def call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    """Emit a call to an LLVM intrinsic."""
+    kind = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+
+def broadcast(builder: Any, value: Any, lanes: int) -> Any:
+    """Emit a vector with `value` in every lane."""
+    empty = ir.Constant(ir.VectorType(value.type, lanes), ir.Undefined)
+    first = builder.insert_element(empty, value, _INT(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INT, lanes), None))
+
+
+@intrinsic
+def prefetch(_: Any, source: Any, index: Any) -> Any:
+    """Start fetching source[index]. Harmless past the end of the array."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = builder.bitcast(_element(context, builder, signature, args), cgutils.voidptr_t)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
+
+    return types.void(source, index), emit
+
+
+@intrinsic
+def splat(_: Any, value: Any) -> Any:
+    """A vector with `value` in every lane."""
+    return _vector(types.float32), lambda _, builder, __, args: broadcast(builder, args[0], LANES)
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return call(builder, f"llvm.fmuladd.v{LANES}f32", _VECTOR, *args)
+
+    return _vector(a, b, c), emit
+
+
+@intrinsic
+def where_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where a > b, and `otherwise` in the rest."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", args[0], args[1]), args[2], args[3])
+
+    return _vector(a, b, then, otherwise), emit
+
+
+@intrinsic
+def where_bits(_: Any, bits: Any, value: Any) -> Any:
+    """`value` in the lanes whose bit is set in a uint16, and zero in the rest."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        mask = builder.bitcast(args[0], ir.VectorType(ir.IntType(1), LANES))
+        return builder.select(mask, args[1], ir.Constant(_VECTOR, None))
+
+    return _vector(types.uint16, value), emit
+
+
+@intrinsic
+def total(_: Any, value: Any) -> Any:
+    """The sum of the lanes, folded in halves so that the order of additions is fixed."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        folded, lanes = args[0], LANES
+        while lanes := lanes // 2:
+            low, high = (
+                ir.Constant(ir.VectorType(_INT, lanes), list(range(first, first + lanes)))
+                for first in (0, lanes)
+            )
+            folded = builder.fadd(
+                builder.shuffle_vector(folded, folded, low),
+                builder.shuffle_vector(folded, folded, high),
+            )
+        return builder.extract_element(folded, _INT(0))
+
+    return types.float32(value), emit
+
+
+@intrinsic
+def popcount(_: Any, word: Any) -> Any:
+    """The number of set bits."""
+    return word(word), lambda _, builder, __, args: builder.ctpop(args[0])
+
+
+def _define(function: Callable[..., Any], instruction: str) -> None:
+    type_callable(function)(lambda _: lambda a, b: _vector if a == b == _vector else None)
+    lower_builtin(function, _vector, _vector)(
+        lambda _, builder, __, args: getattr(builder, instruction)(*args)
+    )
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+
+
+@inline
+def maximum(a: Any, b: Any) -> Any:
+    return where_greater(a, b, a, b)
+
+
+@inline
+def minimum(a: Any, b: Any) -> Any:
+    return where_greater(b, a, a, b)

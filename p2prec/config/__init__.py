@@ -1,0 +1,1 @@
+"""Settings: their schema, their defaults, and the methods that they name."""

@@ -1,0 +1,184 @@
+"""From what a user wrote to a validated config."""
+
+from __future__ import annotations
+
+import tomllib
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from p2prec.config.catalog import ROLES, chain, find, label
+from p2prec.config.defaults import Layer, merged, with_defaults
+from p2prec.config.methods import Methods
+from p2prec.config.schema import Choice, Config
+from p2prec.errors import InputError, unknown
+
+Model = TypeVar("Model", bound=BaseModel)
+
+SECTIONS: dict[str, type[BaseModel]] = {
+    name: field.annotation
+    for name, field in Config.model_fields.items()
+    if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel)
+}
+
+_SHORTHAND = {"data": "source"} | dict.fromkeys(("attack", "defense", "model", "neighbors"), "name")
+_PATHS = ("data", "source"), ("data", "titles"), ("neighbors", "path"), ("storage", "folder")
+
+
+def nested(values: Mapping[str, Any]) -> Layer:
+    """Expand `"attack.fraction": 0.05` and `"attack": "pamn"` into sections. None is unset."""
+    layers = []
+    for key, value in values.items():
+        if isinstance(value, Path):
+            value = str(value)
+        head, dot, rest = str(key).partition(".")
+        if dot:
+            value = {rest: value}
+        if head in _SHORTHAND and isinstance(value, str):
+            value = {_SHORTHAND[head]: value}
+        if head in SECTIONS and value is not None and not isinstance(value, Mapping):
+            raise InputError(f"{head} is a section. Set one of its keys, not {head}={value!r}.")
+        if value is not None:
+            layers.append({head: _dotted(value)})
+    return merged(*layers)
+
+
+def _dotted(value: Any) -> Any:
+    if not isinstance(value, Mapping):
+        return str(value) if isinstance(value, Path) else value
+    layers = []
+    for key, entry in value.items():
+        head, dot, rest = str(key).partition(".")
+        if entry is not None:
+            layers.append({head: _dotted({rest: entry} if dot else entry)})
+    return merged(*layers)
+
+
+def assignment(text: str) -> Layer:
+    """`section.key=value`. The value stays text, for its setting to read, unless it is a list."""
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not (key and equals):
+        raise InputError(f"--set takes section.key=value, not {text!r}.")
+    if value[:1] not in ("[", "{", '"', "'"):
+        return nested({key: value})
+    try:
+        return nested({key: tomllib.loads(f"value = {value}")["value"]})
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f'Cannot read the value in --set {text}. Write it as in TOML: [1, "a"].'
+        ) from error
+
+
+def read_toml(path: Path) -> Layer:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check its path.") from error
+    except ValueError as error:
+        raise InputError(f"{path} is not valid TOML in UTF-8: {error}") from error
+
+
+def anchored(layer: Layer, folder: Path) -> Layer:
+    """The layer with its relative paths read from `folder`, where such a file exists there."""
+
+    def place(text: Any) -> Any:
+        found = isinstance(text, str) and text and (folder / text).exists()
+        return str((folder / text).resolve()) if found else text
+
+    def plugin(reference: Any) -> Any:
+        source, colon, name = str(reference).rpartition(":")
+        return f"{place(source)}:{name}" if colon and source.endswith(".py") else reference
+
+    layer = merged(layer)
+    for section, key in _PATHS:
+        if key in layer.get(section, {}):
+            layer[section][key] = place(layer[section][key])
+    if "path" in (rule := layer.get("neighbors", {}).get("file", {})):
+        rule["path"] = place(rule["path"])
+    for section in ROLES:
+        values = layer.get(section, {})
+        if isinstance(values.get("name"), str):
+            values["name"] = "+".join(map(plugin, chain(values["name"])))
+        if "metrics" in values:
+            names = values["metrics"]
+            values["metrics"] = list(map(plugin, names if isinstance(names, list) else [names]))
+    return layer
+
+
+def read_config(path: Path) -> Layer:
+    return anchored(nested(read_toml(path)), path.parent)
+
+
+def parse(given: Layer, other_labels: Collection[str] = ()) -> Config:
+    """Validate nested values. Tables named in `other_labels` are for methods not chosen here."""
+    values = with_defaults(given)
+    for name, kind in SECTIONS.items():
+        section = values.get(name, {})
+        if issubclass(kind, Choice):
+            values[name] = _choice(name, kind, section, other_labels)
+        else:
+            values[name] = validated(kind, section, f"{name}.")
+    config = validated(Config, values, "")
+    Methods.of(config)
+    return config
+
+
+def validated(kind: type[Model], values: Mapping[str, Any], prefix: str) -> Model:
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+    key = prefix + str(first["loc"][0]) if first["loc"] else ""
+    reason = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if first["type"] == "extra_forbidden":
+        raise unknown("setting", key, [prefix + name for name in _keys(kind)])
+    if first["type"] == "missing":
+        raise InputError(f"{key} has no default. Give it, as in --set {key}=VALUE.")
+    raise InputError(f"{key} cannot be {first['input']!r}: {reason}." if key else reason)
+
+
+def _keys(kind: type[BaseModel]) -> list[str]:
+    return [name for name, field in kind.model_fields.items() if not field.exclude]
+
+
+def _choice(
+    section: str, kind: type[Choice], values: Layer, other_labels: Collection[str]
+) -> Choice:
+    """Split a section's keys between the section itself and the methods that it names."""
+    own = _keys(kind)
+    choice = validated(kind, {k: v for k, v in values.items() if k in own}, f"{section}.")
+    found = [find(section, name) for name in Methods.names(section, choice)]
+    kinds = {label(each.reference): each.kind for each in found}
+    if len(kinds) < len(found):
+        raise InputError(f"{section} names one method twice. Each may appear once.")
+    tables: dict[str, Layer] = {name: {} for name in kinds}
+    flat: dict[str, Layer] = {name: {} for name in kinds}
+    for key, value in values.items():
+        owners = [name for name, method in kinds.items() if key in method.model_fields]
+        if key in own:
+            continue
+        if isinstance(value, dict) and key in kinds:
+            tables[key] = value
+        elif len(owners) == 1:
+            flat[owners[0]][key] = value
+        elif owners:
+            options = " or ".join(f"{section}.{owner}.{key}" for owner in owners)
+            raise InputError(f"{section}.{key} is ambiguous. Write {options}.")
+        elif isinstance(value, dict) and key in ROLES[section].builtin:
+            if key != "file":
+                validated(find(section, key).kind, value, f"{section}.{key}.")
+        elif not (isinstance(value, dict) and key in other_labels):
+            known = [*own, *(name for method in kinds.values() for name in _keys(method))]
+            raise unknown("setting", f"{section}.{key}", {f"{section}.{name}" for name in known})
+
+    methods = {}
+    for name, method in kinds.items():
+        prefix = f"{section}." if flat[name] or not tables[name] else f"{section}.{name}."
+        instance = validated(method, tables[name] | flat[name], prefix)
+        methods[name] = instance.model_dump(mode="json", exclude_none=True)
+    references = [each.reference for each in found]
+    if section == "evaluation":
+        return choice.model_copy(update={"metrics": tuple(references), "methods": methods})
+    return choice.model_copy(update={"name": "+".join(references) or "none", "methods": methods})

@@ -1,0 +1,1 @@
+"""The driver: it plans a run, steps its parties through the rounds, and measures them."""

@@ -1,0 +1,160 @@
+"""Checkpoints: every party's state, streamed through the driver so that nodes share no files.
+
+A checkpoint is a folder of safetensors pieces with a manifest of their hashes. It gets its name
+only when it is complete. The two newest are kept, so that a damaged one is not the only one.
+"""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_128_hexdigest
+
+from p2prec.errors import InputError
+from p2prec.protocol import snapshot
+from p2prec.results.folder import FORMAT, check_format, read_json, write_atomically, writing
+from p2prec.runtime.cluster import Call, Cluster
+
+log = logging.getLogger("p2prec")
+
+# Pieces in flight at once; they must fit in the smallest object store.
+_AT_ONCE = 4
+_DRIVER = "driver.safetensors"
+
+
+class Checkpoints:
+    def __init__(self, run_folder: Path) -> None:
+        self._root = run_folder / "checkpoints"
+
+    def _complete(self) -> list[Path]:
+        """Newest first."""
+        return sorted(self._root.glob("round-*"), reverse=True)
+
+    def newest_good(self) -> Saved | None:
+        for folder in self._complete():
+            try:
+                return Saved(folder)
+            except _Damaged as error:
+                log.warning(f"The checkpoint {folder} is damaged ({error}); going further back.")
+                shutil.rmtree(folder, ignore_errors=True)
+        return None
+
+    def room_for(self, size: float) -> bool:
+        old = sum(file.stat().st_size for c in self._complete()[1:] for file in c.iterdir())
+        return shutil.disk_usage(self._root.parent).free + old > 1.1 * size
+
+    def save(self, round: int, cluster: Cluster, parties: list[int], driver: dict) -> None:
+        partial = self._root / "partial"
+        with writing(partial):
+            try:
+                for old in [partial, *self._complete()[1:]]:
+                    _discard(old)
+                partial.mkdir(parents=True)
+                hashes = {_DRIVER: _write(partial / _DRIVER, snapshot.dump(driver))}
+                for first in range(0, len(parties), _AT_ONCE):
+                    hashes |= _drain(partial, cluster, parties[first : first + _AT_ONCE])
+                manifest = {"format": FORMAT, "hashes": hashes}
+                write_atomically(partial / "manifest.json", json.dumps(manifest))
+                partial.rename(self._root / f"round-{round:09d}")
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
+
+    def remove(self) -> None:
+        shutil.rmtree(self._root, ignore_errors=True)
+
+
+class Saved:
+    """A checkpoint whose every piece has been verified."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        try:
+            manifest = read_json(folder / "manifest.json")
+        except InputError as error:
+            raise _Damaged("its manifest cannot be read") from error
+        check_format(manifest, folder / "manifest.json")
+        self._names = sorted(manifest["hashes"])
+        for name, expected in manifest["hashes"].items():
+            path = folder / name
+            if not path.is_file() or xxh3_128_hexdigest(path.read_bytes()) != expected:
+                raise _Damaged(f"{name} is missing or has changed")
+        self.driver: dict[str, Any] = snapshot.load((folder / _DRIVER).read_bytes())
+
+    def restore(self, cluster: Cluster) -> None:
+        pieces = [name for name in self._names if name != _DRIVER]
+        for first in range(0, len(pieces), _AT_ONCE):
+            calls = []
+            for name in pieces[first : first + _AT_ONCE]:
+                content = np.fromfile(self._folder / name, np.uint8)
+                calls.append(
+                    Call(int(name.split("-")[3].split(".")[0]), "restore_piece", (content,))
+                )
+            cluster.run(calls)
+
+
+class _Damaged(Exception):
+    pass
+
+
+def _drain(folder: Path, cluster: Cluster, parties: list[int]) -> dict[str, str]:
+    hashes, number = {}, 0
+    while parties:
+        pieces = cluster.run([Call(party, "next_piece", (number == 0,)) for party in parties])
+        going = {p: piece for p, piece in zip(parties, pieces, strict=True) if piece is not None}
+        for party, piece in going.items():
+            name = f"piece-{number:06d}-party-{party}.safetensors"
+            hashes[name] = _write(folder / name, piece.data)
+        parties, number = list(going), number + 1
+    return hashes
+
+
+def _write(path: Path, content: bytes | memoryview) -> str:
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    return xxh3_128_hexdigest(content)
+
+
+def _discard(folder: Path) -> None:
+    """Take its name away first, so that a half-deleted checkpoint is never seen."""
+    if folder.exists():
+        shutil.rmtree(folder.rename(folder.with_name("partial")))
+
+
+class Schedule:
+    """When to save: every so many rounds, or by the clock so that it costs under a tenth."""
+
+    _SHORTEST_GAP = 60.0
+    _BYTES_PER_SECOND = 250e6
+
+    def __init__(self, every: int | None, rounds: int, size: float) -> None:
+        self._every, self._rounds, self._size = every, rounds, size
+        self._cost = size / self._BYTES_PER_SECOND
+        self._unsaved_seconds, self._unsaved_rounds = 0.0, 0
+
+    def due(self, round: int, seconds: float, store: Checkpoints) -> bool:
+        """Call once after each round, with the time that it took."""
+        self._unsaved_seconds += seconds
+        self._unsaved_rounds += 1
+        if round == self._rounds:
+            return False
+        if self._every is not None:
+            return self._every > 0 and round % self._every == 0
+        left = self._unsaved_seconds / self._unsaved_rounds * (self._rounds - round)
+        if self._unsaved_seconds < max(self._SHORTEST_GAP, 12 * self._cost) or left < self._cost:
+            return False
+        if not store.room_for(self._size):
+            log.warning(f"No checkpoint: the disk has no room for {self._size / 1e9:.1f} GB.")
+            self.saved(self._cost)
+            return False
+        return True
+
+    def saved(self, cost: float) -> None:
+        self._cost, self._unsaved_seconds, self._unsaved_rounds = cost, 0.0, 0

@@ -1,0 +1,1 @@
+"""Sparse gradients, how they are packed, and what a receiver can do with them."""

@@ -1,0 +1,130 @@
+"""The hot loop: adding up many sparse gradients where they lie, without copying them."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from p2prec.compiled.rows import add_scaled, dot
+from p2prec.compiled.simd import at, kernel, pointer, prefetch
+
+# Floats between the row being added and the row being fetched.
+_AHEAD = 512
+
+
+class Batch(NamedTuple):
+    """Messages by address, one entry each. The caller keeps their memory alive."""
+
+    rows_at: np.ndarray
+    values_at: np.ndarray
+    lengths: np.ndarray
+    scales: np.ndarray
+    row_scales: np.ndarray
+    """One factor for every row of every message, end to end; or empty, for all ones."""
+
+
+def sum_rows(
+    batch: Batch, items: int, dim: int, every_row: bool
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Rows and values of the scaled sum, added in the order given.
+
+    With `every_row` the untouched rows are included, which is faster when there are few.
+    """
+    rows, slots = _slots(batch.rows_at, batch.lengths, items, every_row)
+    values = torch.empty(len(rows), dim)
+    _accumulate(values.numpy(), slots, *batch)
+    return torch.from_numpy(rows), values
+
+
+@kernel
+def _slots(
+    rows_at: np.ndarray, lengths: np.ndarray, items: int, every_row: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    slots = np.full(items, every_row, np.int32)
+    if not every_row:
+        for message in range(len(lengths)):
+            touched = pointer(rows_at[message], np.int32)
+            for i in range(lengths[message]):
+                slots[touched[i]] = 1
+    rows = np.empty(items + 1, np.int64)
+    count = 0
+    for item in range(items):
+        used = slots[item]
+        rows[count], slots[item] = item, count
+        count += used
+    return rows[:count].copy(), slots
+
+
+@kernel
+def _accumulate(
+    out: np.ndarray,
+    slots: np.ndarray,
+    rows_at: np.ndarray,
+    values_at: np.ndarray,
+    lengths: np.ndarray,
+    scales: np.ndarray,
+    row_scales: np.ndarray,
+) -> None:
+    out.reshape(-1)[:] = 0
+    dim = out.shape[1]
+    first = 0
+    for message in range(len(lengths)):
+        rows = pointer(rows_at[message], np.int32)
+        values = pointer(values_at[message], np.float32)
+        for i in range(lengths[message]):
+            scale = scales[message]
+            if len(row_scales):
+                scale *= at(row_scales, first)[i]
+            prefetch(values, i * dim + _AHEAD)
+            prefetch(values, i * dim + _AHEAD + 16)
+            target = at(out, at(slots, 0)[rows[i]] * dim)
+            # A literal width lets the compiler unroll the usual case.
+            if dim == 32:
+                add_scaled(target, at(values, i * 32), scale, 32)
+            else:
+                add_scaled(target, at(values, i * dim), scale, dim)
+        first += lengths[message]
+
+
+@kernel
+def dot_each(
+    table: np.ndarray,
+    rows_at: np.ndarray,
+    values_at: np.ndarray,
+    lengths: np.ndarray,
+    scales: np.ndarray,
+    row_scales: np.ndarray,
+) -> np.ndarray:
+    """The inner product of each scaled message with a dense table."""
+    result = np.zeros(len(lengths), np.float32)
+    dim, first = table.shape[1], 0
+    for message in range(len(lengths)):
+        rows = pointer(rows_at[message], np.int32)
+        values = pointer(values_at[message], np.float32)
+        running = 0.0
+        for i in range(lengths[message]):
+            product = dot(at(table, rows[i] * dim), at(values, i * dim), dim)
+            running += product * row_scales[first + i] if len(row_scales) else product
+        result[message] = running * scales[message]
+        first += lengths[message]
+    return result
+
+
+@kernel
+def sum_vectors(out: np.ndarray, vectors_at: np.ndarray, scales: np.ndarray) -> None:
+    """The scaled sum of dense vectors given by address."""
+    out[:] = 0
+    for message in range(len(scales)):
+        vector = pointer(vectors_at[message], np.float32)
+        add_scaled(at(out, 0), vector, scales[message], len(out))
+
+
+@kernel
+def concatenate(out: np.ndarray, parts_at: np.ndarray, lengths: np.ndarray) -> None:
+    """Copy arrays of four-byte numbers, given by address, end to end."""
+    target = at(out.view(np.int32), 0)
+    for part in range(len(lengths)):
+        source = pointer(parts_at[part], np.int32)
+        for i in range(lengths[part]):
+            target[i] = source[i]
+        target = at(target, lengths[part])

@@ -1,0 +1,242 @@
+"""What one receiver got in one round, and the fast operations that defenses are made of."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from p2prec.deferred import deferred, torch
+from p2prec.messages.gradient import Gradient, as_array
+
+if TYPE_CHECKING:
+    from p2prec.messages.fan_in import Batch
+    from p2prec.messages.mailbag import Mailbag
+
+by_item = deferred("p2prec.messages.by_item")
+fan_in = deferred("p2prec.messages.fan_in")
+row_kernels = deferred("p2prec.messages.row_kernels")
+
+_NO_SCALES = np.zeros(0, np.float32)
+
+
+@dataclass(frozen=True, slots=True, repr=False, eq=False)
+class Inbox:
+    """Messages in sender order, one from each sender.
+
+    Dropping and scaling return a new inbox and copy no gradient. A per-sender tensor is
+    (senders,). A per-row tensor has every row of every message, end to end.
+    """
+
+    _bag: Mailbag
+    _messages: np.ndarray
+    _weights: np.ndarray
+    _scales: np.ndarray
+    _network_scales: np.ndarray
+    _row_scales: np.ndarray
+
+    @classmethod
+    def of(cls, bag: Mailbag, messages: np.ndarray, weights: np.ndarray | None = None) -> Inbox:
+        ones = np.ones(len(messages), np.float32)
+        return cls(bag, messages, ones if weights is None else weights, ones, ones, _NO_SCALES)
+
+    def __len__(self) -> int:
+        return len(self._messages)
+
+    def __iter__(self) -> Iterator[Gradient]:
+        return (self[i] for i in range(len(self)))
+
+    def __getitem__(self, position: int) -> Gradient:
+        """A copy of one message, as scaled so far."""
+        position = range(len(self))[position]
+        message = self._bag.gradient(self._messages[position])
+        if self._scales[position] != 1:
+            message.values.mul_(float(self._scales[position]))
+        if len(self._row_scales):
+            first = self._lengths()[:position].sum()
+            factors = self._row_scales[first : first + len(message.rows), None]
+            message.values.mul_(torch.from_numpy(factors))
+        if self._network_scales[position] != 1:
+            message.network.mul_(float(self._network_scales[position]))
+        return message
+
+    @property
+    def senders(self) -> torch.Tensor:
+        """Stable ids, rising."""
+        return torch.from_numpy(self._bag.senders[self._messages])
+
+    @property
+    def weights(self) -> torch.Tensor:
+        """Each sender's weight in `mean`."""
+        return torch.tensor(self._weights)
+
+    def silenced(self) -> torch.Tensor:
+        """A mask of the senders whose weight or scale is zero."""
+        return torch.from_numpy(self._weights * self._scales == 0)
+
+    def lengths(self) -> torch.Tensor:
+        """How many rows each sender touched."""
+        return torch.from_numpy(self._lengths())
+
+    def rows(self) -> torch.Tensor:
+        """The item of each row."""
+        return torch.from_numpy(self._per_row(self._bag.rows_at, np.int32)).long()
+
+    def row_norms(self) -> torch.Tensor:
+        """The norm of each row."""
+        norms = self._per_row(self._bag.row_norms_at, np.float32)
+        if len(self._row_scales):
+            norms *= np.abs(self._row_scales)
+        if (self._scales != 1).any():
+            norms *= np.repeat(np.abs(self._scales), self._lengths())
+        return torch.from_numpy(norms)
+
+    def kth_row_norm(self, k: int) -> torch.Tensor:
+        """Each sender's k-th largest row norm, or its smallest if it sent fewer rows."""
+        if k < 1:
+            raise ValueError(f"k must be at least 1, not {k}.")
+        norms = self.row_norms().numpy()
+        return torch.from_numpy(row_kernels.kth_largest(norms, self._lengths(), k))
+
+    def norms(self, network: bool = False) -> torch.Tensor:
+        """Each sender's item-gradient norm; with `network`, the norm of its whole message."""
+        if len(self._row_scales):
+            owners = np.repeat(np.arange(len(self)), self._lengths())
+            squares = np.bincount(owners, self.row_norms().numpy() ** 2, len(self))
+            norms = np.sqrt(squares).astype(np.float32)
+        else:
+            norms = self._bag.norms[self._messages] * np.abs(self._scales)
+        if network:
+            norms = np.hypot(norms, self._bag.network_norms[self._messages] * self._network_scales)
+        return torch.from_numpy(norms)
+
+    def dot(self, gradient: Gradient) -> torch.Tensor:
+        """The inner product of each sender's item gradient with that of `gradient`."""
+        items, dim, _ = self._bag.shape
+        if gradient.values.shape[1:] != (dim,):
+            raise ValueError(f"Expected rows of {dim} values, not {tuple(gradient.values.shape)}.")
+        dense = as_array(gradient.dense(items), np.float32)
+        return torch.from_numpy(fan_in.dot_each(dense, *self._batch(self._scales)))
+
+    def distances(self) -> torch.Tensor:
+        """(senders, senders) squared distances between whole messages."""
+        shape = self._bag.shape
+        gram = by_item.products(self._item_groups(), len(self), shape.dim)
+        if shape.network:
+            gram += by_item.products(self._network_groups(), len(self), shape.network)
+        squares = gram.diagonal()
+        return torch.from_numpy(np.maximum(squares[:, None] + squares - 2 * gram, 0))
+
+    def keep(self, mask: torch.Tensor) -> Inbox:
+        """Only the senders where the boolean `mask` is true."""
+        if mask.dtype != torch.bool:
+            raise TypeError(f"keep takes a boolean mask over the senders, not {mask.dtype}.")
+        kept = _checked(mask, len(self), np.bool_)
+        row_scales = self._row_scales
+        if len(row_scales):
+            row_scales = row_scales[np.repeat(kept, self._lengths())]
+        columns = self._messages, self._weights, self._scales, self._network_scales
+        messages, weights, scales, network_scales = (column[kept] for column in columns)
+        return Inbox(self._bag, messages, weights, scales, network_scales, row_scales)
+
+    def scale(self, factors: torch.Tensor, network: bool = False) -> Inbox:
+        """Multiply each sender's item gradient, and with `network` its network gradient too."""
+        by = _checked(factors, len(self), np.float32)
+        network_scales = self._network_scales * by if network else self._network_scales
+        return replace(self, _scales=self._scales * by, _network_scales=network_scales)
+
+    def scale_rows(self, factors: torch.Tensor) -> Inbox:
+        """Multiply each row."""
+        by = _checked(factors, self._lengths().sum(), np.float32)
+        return replace(self, _row_scales=self._row_scales * by if len(self._row_scales) else by)
+
+    def weigh(self, weights: torch.Tensor) -> Inbox:
+        """Multiply each sender's weight in `mean`. Unlike a scale, weights are normalised."""
+        return replace(self, _weights=self._weights * _checked(weights, len(self), np.float32))
+
+    def clip(self, limit: float, network: bool = False) -> Inbox:
+        """Shrink each message whose norm is above `limit` down to it."""
+        return self.scale(shrinkage(self.norms(network), limit), network)
+
+    def clip_rows(self, limit: float) -> Inbox:
+        """Shrink each row whose norm is above `limit` down to it."""
+        return self.scale_rows(shrinkage(self.row_norms(), limit))
+
+    def mean(self) -> Gradient:
+        """The weighted mean. A row that a sender did not touch counts as zero."""
+        items, dim, network_size = self._bag.shape
+        shares = self._weights / (self._weights.sum() or np.float32(1))
+        batch = self._batch(shares * self._scales)
+        rows, values = fan_in.sum_rows(batch, items, dim, batch.lengths.sum() > 2 * items)
+        network = torch.empty(network_size)
+        if network_size:
+            where = self._bag.network_at[self._messages]
+            fan_in.sum_vectors(network.numpy(), where, shares * self._network_scales)
+        return Gradient(rows, values, network)
+
+    def trimmed_mean(self, share: float, touched_only: bool = False) -> Gradient:
+        """Per coordinate, the plain mean without floor(share * senders) values at each end.
+
+        With `touched_only`, an item's values come only from the senders that touched it.
+        """
+        if not 0 <= share <= 0.5:
+            raise ValueError(f"The share to trim must be from 0 to 0.5, not {share}.")
+        items, dim, network_size = self._bag.shape
+        values, network = torch.empty(items, dim), torch.empty(1, network_size)
+        for out, groups in (values, self._item_groups()), (network, self._network_groups()):
+            by_item.trimmed_mean(out.numpy(), groups, len(self), float(share), touched_only)
+        return Gradient.of_table(values, network[0])
+
+    def median(self, touched_only: bool = False) -> Gradient:
+        """The median of each coordinate."""
+        return self.trimmed_mean(0.5, touched_only)
+
+    def nearest_to_mean(self, touched_only: bool = False) -> Gradient:
+        """For each item, and for the network, the one received gradient closest to their mean."""
+        items, dim, network_size = self._bag.shape
+        values, network = torch.empty(items, dim), torch.empty(1, network_size)
+        for out, groups in (values, self._item_groups()), (network, self._network_groups()):
+            by_item.nearest_to_mean(out.numpy(), groups, len(self), touched_only)
+        return Gradient.of_table(values, network[0])
+
+    def _lengths(self) -> np.ndarray:
+        return self._bag.lengths[self._messages]
+
+    def _per_row(self, addresses: np.ndarray, dtype: type) -> np.ndarray:
+        lengths = self._lengths()
+        out: np.ndarray = np.empty(lengths.sum(), dtype)
+        fan_in.concatenate(out, addresses[self._messages], lengths)
+        return out
+
+    def _batch(self, scales: np.ndarray) -> Batch:
+        bag, messages = self._bag, self._messages
+        where = bag.rows_at[messages], bag.values_at[messages]
+        return fan_in.Batch(*where, self._lengths(), scales, self._row_scales)
+
+    def _item_groups(self) -> tuple[np.ndarray, ...]:
+        return by_item.group(*self._batch(self._scales), *self._bag.shape[:2])
+
+    def _network_groups(self) -> tuple[np.ndarray, ...]:
+        """The network as a single wide item that every sender touched."""
+        where, owners = self._bag.network_at[self._messages], np.arange(len(self), dtype=np.int32)
+        return np.array([0, len(self)]), where, self._network_scales, owners
+
+
+def shrinkage(norms: torch.Tensor, limit: float) -> torch.Tensor:
+    """min(1, limit / norm): the factors that clip vectors of these norms."""
+    if limit < 0:
+        raise ValueError(f"A clipping limit cannot be negative; got {limit}.")
+    bound = np.float32(limit)
+    return torch.from_numpy(bound / np.maximum(norms.numpy(), max(bound, np.float32(1e-30))))
+
+
+def _checked(tensor: torch.Tensor, length: int, dtype: type) -> np.ndarray:
+    """A private copy of a method's per-sender or per-row tensor, safe for the kernels."""
+    array = as_array(tensor, dtype).copy()
+    if array.shape != (length,):
+        raise ValueError(f"Expected a tensor of shape ({length},), not {tuple(tensor.shape)}.")
+    if not np.isfinite(array).all():
+        raise ValueError("A weight or scale is NaN or infinite.")
+    return array

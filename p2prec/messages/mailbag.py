@@ -1,0 +1,68 @@
+"""One index over all the bundles that an actor can read in a round."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from p2prec.messages.bundle import HEADER, Bundle, Outbox, Shape
+from p2prec.messages.gradient import Gradient, aligned_copy
+from p2prec.messages.inbox import Inbox
+
+
+class Mailbag:
+    """Numbers the messages of its bundles end to end, and keeps their memory alive."""
+
+    def __init__(self, bundles: Sequence[Bundle], shape: Shape) -> None:
+        self.bundles, self.shape = bundles, shape
+        counts = [len(bundle.headers) for bundle in bundles]
+        self.starts = np.cumsum([0, *counts])
+        self.bundle_of = np.repeat(np.arange(len(bundles)), counts)
+        self.headers = np.concatenate([np.zeros(0, HEADER), *(b.headers for b in bundles)])
+        self.senders, self.lengths, self.norms, self.network_norms = (
+            self.headers[name].copy() for name in ("sender", "length", "norm", "network_norm")
+        )
+
+        def addresses(array: str) -> np.ndarray:
+            starts = [getattr(bundle, array).ctypes.data for bundle in bundles]
+            return np.array(starts, np.int64)[self.bundle_of]
+
+        first = self._firsts = self.headers["first"]
+        within = np.arange(len(first)) - self.starts[self.bundle_of]
+        self.rows_at = addresses("rows") + 4 * first
+        self.row_norms_at = addresses("row_norms") + 4 * first
+        self.values_at = addresses("values") + 4 * shape.dim * first
+        self.network_at = addresses("network") + 4 * shape.network * within
+
+    def sizes(self) -> np.ndarray:
+        """Each message's bytes on a wire: an index and `dim` floats a row, and the network."""
+        return 4 * (self.lengths * (self.shape.dim + 1) + self.shape.network)
+
+    def directed(self) -> np.ndarray:
+        """(pairs, 2): a message, and a recipient that its sender named."""
+        pairs = [
+            bundle.directed + np.array([start, 0])
+            for bundle, start in zip(self.bundles, self.starts, strict=False)
+        ]
+        return np.concatenate([np.zeros((0, 2), np.int64), *pairs])
+
+    def gradient(self, message: int) -> Gradient:
+        """A copy of one message."""
+        which = self.bundle_of[message]
+        bundle, first = self.bundles[which], self._firsts[message]
+        span = slice(first, first + self.lengths[message])
+        rows = torch.from_numpy(bundle.rows[span].astype(np.int64))
+        network = bundle.network[message - self.starts[which]]
+        return Gradient(rows, aligned_copy(bundle.values[span]), aligned_copy(network))
+
+
+def inbox_of(gradients: Sequence[Gradient], items: int) -> Inbox:
+    """An inbox of the given gradients, from senders 0, 1, 2 and so on."""
+    shape = Shape(items, gradients[0].values.shape[1], max(len(g.network) for g in gradients))
+    bundles: list[Bundle] = []
+    outbox = Outbox(shape, lambda bundle: bundles.append(bundle.copy()))
+    for sender, gradient in enumerate(gradients):
+        outbox.add(sender, gradient)
+    outbox.flush()
+    bag = Mailbag(bundles, shape)
+    return Inbox.of(bag, np.flatnonzero(~bag.headers["malformed"]))

@@ -1,0 +1,61 @@
+"""Neural collaborative filtering (He et al. 2017), as Equation 3 of the PAMN paper."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from p2prec.deferred import deferred, torch
+from p2prec.messages.gradient import as_array
+from p2prec.models.base import Local, Model
+from p2prec.models.pairs import Pairs
+
+ncf_kernel = deferred("p2prec.models.ncf_kernel")
+
+
+class NCF(Model):
+    """A ReLU network over the joined user and item vectors."""
+
+    layers: tuple[PositiveInt, ...] = Field((64, 32, 16), min_length=1)
+    """Widths of the hidden layers. Fastest when these and `dim` are multiples of 16."""
+
+    def initial_network(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        def he_uniform(inputs: int, *outputs: int) -> np.ndarray:
+            return rng.uniform(-1, 1, (inputs, *outputs)) * np.sqrt(6 / inputs)
+
+        weights = {}
+        for layer, (inputs, outputs) in enumerate(pairwise((2 * self.dim, *self.layers))):
+            weights[f"{layer}.weight"] = he_uniform(inputs, outputs)
+            weights[f"{layer}.bias"] = np.zeros(outputs)
+        return weights | {"output": he_uniform(self.layers[-1])}
+
+    def score(self, user: torch.Tensor, network: torch.Tensor, items: torch.Tensor) -> torch.Tensor:
+        weights = self.unpack(network)
+        hidden = torch.cat([user.expand_as(items), items], dim=-1)
+        for layer in range(len(self.layers)):
+            hidden = (hidden @ weights[f"{layer}.weight"] + weights[f"{layer}.bias"]).relu()
+        return hidden @ weights["output"]
+
+    def gradient(self, local: Local, pairs: Pairs, key: int) -> Local:
+        if self._widths is None or type(self).loss is not Model.loss:
+            return super().gradient(local, pairs, key)
+        return ncf_kernel.gradient(self._widths, local, pairs)
+
+    def rank_scores(
+        self, user: torch.Tensor, network: torch.Tensor, items: torch.Tensor
+    ) -> torch.Tensor:
+        if self._widths is None or user.shape != (self.dim,):
+            return super().rank_scores(user, network, items)
+        arrays = (as_array(part, np.float32) for part in (user, network, items))
+        return ncf_kernel.scores(self._widths, *arrays)
+
+    @cached_property
+    def _widths(self) -> np.ndarray | None:
+        """The widths, if the kernel computes this model: a subclass may have changed it."""
+        widths = np.array([self.dim, *self.layers])
+        hooks = "initial_network", "encode", "score"
+        unchanged = all(getattr(type(self), hook) is getattr(NCF, hook) for hook in hooks)
+        return widths if unchanged and not (widths % 16).any() else None

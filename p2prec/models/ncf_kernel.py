@@ -1,0 +1,180 @@
+"""NCF's scores and BPR gradient in one compiled pass.
+
+`widths` is (dim, *layers). The user's half of the first layer is the same for every item, so
+it is folded into that layer's bias. Activations are stored layer by layer, row by row.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from p2prec.compiled.matmul import TILE, add_product
+from p2prec.compiled.rows import add_scaled, copy, dot
+from p2prec.compiled.simd import LANES, at, kernel, load, maximum, splat, store, where_greater
+from p2prec.models.base import Local
+from p2prec.models.pairs import Pairs
+
+# Rows that pass through all the layers together, while they are in the nearest cache.
+_BLOCK = 32
+
+_workspace = torch.empty(0).numpy()
+
+
+def _work(widths: np.ndarray, rows: int, network: int) -> np.ndarray:
+    """Aligned scratch memory. A kernel holds the interpreter lock, so one serves all."""
+    global _workspace
+    size = (rows + 4 * _BLOCK) * (sum(widths.tolist()) + 2) + network
+    if len(_workspace) < size:
+        _workspace = torch.empty(2 * size).numpy()
+    return _workspace
+
+
+def scores(
+    widths: np.ndarray, user: np.ndarray, network: np.ndarray, items: np.ndarray
+) -> torch.Tensor:
+    out = np.empty(len(items) + _BLOCK, np.float32)
+    _forward(widths, user, network, items, _work(widths, 0, 0), out, False)
+    return torch.from_numpy(out[: len(items)])
+
+
+def gradient(widths: np.ndarray, local: Local, pairs: Pairs) -> Local:
+    user, network, items = (part.numpy() for part in local)
+    out = Local(*map(torch.empty_like, local))
+    work = _work(widths, len(items), len(network))
+    indices = pairs.positives.numpy(), pairs.negatives.numpy()
+    _gradient(widths, user, network, items, *indices, work, *(part.numpy() for part in out))
+    return out
+
+
+@kernel
+def _offsets(widths: np.ndarray) -> np.ndarray:
+    """Where each layer's weights start in the network; the last entry is the output vector."""
+    starts = np.empty(len(widths), np.int64)
+    starts[0] = widths[0] * widths[1]
+    for layer in range(len(widths) - 1):
+        starts[layer + 1] = starts[layer] + (widths[layer] + 1) * widths[layer + 1]
+    return starts
+
+
+@kernel
+def _forward(
+    widths: np.ndarray,
+    user: np.ndarray,
+    network: np.ndarray,
+    items: np.ndarray,
+    work: np.ndarray,
+    out: np.ndarray,
+    keep: bool,
+) -> None:
+    """Scores into `out`. With `keep`, each block's activations stay in `work`."""
+    dim, starts, per_block = widths[0], _offsets(widths), _BLOCK * widths.sum()
+    first_bias = at(work, 0)
+    copy(first_bias, at(network, starts[0] + dim * widths[1]), widths[1])
+    for k in range(dim):
+        add_scaled(first_bias, at(network, k * widths[1]), user[k], widths[1])
+    for first in range(0, len(items), _BLOCK):
+        real = min(_BLOCK, len(items) - first)
+        rows = -(-real // TILE) * TILE
+        below = at(work, widths[1] + keep * (first // _BLOCK) * per_block)
+        copy(below, at(items, first * dim), real * dim)
+        for i in range(real * dim, rows * dim):
+            below[i] = 0
+        for layer in range(len(widths) - 1):
+            inputs, outputs = widths[layer], widths[layer + 1]
+            above = at(below, _BLOCK * inputs)
+            bias = at(network, starts[layer] + inputs * outputs) if layer else first_bias
+            for lane in range(0, outputs, LANES):
+                value = load(bias, lane)
+                for i in range(rows):
+                    store(above, i * outputs + lane, value)
+            add_product(above, below, at(network, starts[layer]), rows, outputs, inputs, inputs, 1)
+            for i in range(0, rows * outputs, LANES):
+                store(above, i, maximum(load(above, i), splat(0)))
+            below = above
+        for i in range(real):
+            out[first + i] = dot(at(below, i * widths[-1]), at(network, starts[-1]), widths[-1])
+
+
+@kernel
+def _score_gradient(scores: np.ndarray, positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
+    slopes = np.zeros(len(scores), np.float32)
+    one, share = np.float32(1), np.float32(1 / negatives.size)
+    for i, positive in enumerate(positives):
+        for j in range(negatives.shape[1]):
+            negative = negatives[i, j]
+            slope = share / (one + np.exp(scores[positive] - scores[negative]))
+            slopes[negative] += slope
+            slopes[positive] -= slope
+    return slopes
+
+
+@kernel
+def _gradient(
+    widths: np.ndarray,
+    user: np.ndarray,
+    network: np.ndarray,
+    items: np.ndarray,
+    positives: np.ndarray,
+    negatives: np.ndarray,
+    work: np.ndarray,
+    d_user: np.ndarray,
+    d_network: np.ndarray,
+    d_items: np.ndarray,
+) -> None:
+    dim, last, starts = widths[0], widths[-1], _offsets(widths)
+    per_block, blocks = _BLOCK * widths.sum(), -(-len(items) // _BLOCK)
+    scores = np.zeros(blocks * _BLOCK, np.float32)
+    _forward(widths, user, network, items, work, scores, True)
+    slopes = _score_gradient(scores, positives, negatives)
+
+    deltas = at(work, widths[1] + blocks * per_block)
+    transposed = at(deltas, per_block)
+    for layer in range(len(widths) - 1):
+        inputs, outputs = widths[layer], widths[layer + 1]
+        source, target = at(network, starts[layer]), at(transposed, starts[layer])
+        for j in range(outputs):
+            for k in range(inputs):
+                target[j * inputs + k] = source[k * outputs + j]
+
+    d_network[:] = 0
+    for block in range(blocks):
+        first = block * _BLOCK
+        real = min(_BLOCK, len(items) - first)
+        rows = -(-real // TILE) * TILE
+        activations, place = at(work, widths[1] + block * per_block), per_block - _BLOCK * last
+        for i in range(rows):
+            top, slope = at(activations, place + i * last), slopes[first + i]
+            add_scaled(at(d_network, starts[-1]), top, slope, last)
+            for lane in range(0, last, LANES):
+                pull = splat(slope) * load(network, starts[-1] + lane)
+                store(deltas, place + i * last + lane, pull)
+        for layer in range(len(widths) - 2, -1, -1):
+            inputs, outputs = widths[layer], widths[layer + 1]
+            delta, d_weights = at(deltas, place), at(d_network, starts[layer])
+            _gate(delta, at(activations, place), at(d_weights, inputs * outputs), rows, outputs)
+            place -= _BLOCK * inputs
+            add_product(d_weights, at(activations, place), delta, inputs, outputs, rows, 1, inputs)
+            for i in range(0, rows * inputs, LANES):
+                store(deltas, place + i, splat(0))
+            backward = at(transposed, starts[layer])
+            add_product(at(deltas, place), delta, backward, rows, inputs, outputs, outputs, 1)
+        copy(at(d_items, first * dim), deltas, real * dim)
+
+    d_first_bias = at(d_network, starts[0] + dim * widths[1])
+    for k in range(dim):
+        add_scaled(at(d_network, k * widths[1]), d_first_bias, user[k], widths[1])
+        d_user[k] = dot(at(network, k * widths[1]), d_first_bias, widths[1])
+
+
+@kernel
+def _gate(delta: Any, activations: Any, d_bias: Any, rows: int, width: int) -> None:
+    """Pass `delta` back through the ReLU, and add it to the bias gradient."""
+    zero = splat(0)
+    for lane in range(0, width, LANES):
+        running = load(d_bias, lane)
+        for i in range(lane, rows * width, width):
+            gated = where_greater(load(activations, i), zero, load(delta, i), zero)
+            store(delta, i, gated)
+            running = running + gated
+        store(d_bias, lane, running)

@@ -1,0 +1,1 @@
+"""Signatures, and the choice of neighbours from them."""

@@ -1,0 +1,91 @@
+"""What a neighbour rule must define."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from p2prec.deferred import deferred, torch
+from p2prec.messages.table import Table
+from p2prec.method import Method
+
+selection = deferred("p2prec.compiled.selection")
+
+# Similarities are held for this many peers at a time, never as a users x users matrix.
+_BLOCK = 128
+
+
+class Profile(NamedTuple):
+    """What a peer may hash."""
+
+    table: Table
+    start: torch.Tensor
+    """(items, dim): the table that every peer started from."""
+
+    score: Callable[[torch.Tensor], torch.Tensor]
+    """The peer's scores for any (n, dim) item vectors."""
+
+    key: int
+    """A random seed that is the same for every peer and round."""
+
+
+class Roster(NamedTuple):
+    """All that the coordinator knows."""
+
+    peers: np.ndarray
+    """(peers,) ids of those who have joined, rising."""
+
+    signatures: np.ndarray
+    """(peers, length)."""
+
+    rng: np.random.Generator
+    edges: np.ndarray | None = None
+    """(edges, 2) of (listener, sender) ids, if the graph was given in a file."""
+
+
+class Candidates(NamedTuple):
+    """Each peer's possible senders, best first, as positions in the roster; -1 where none."""
+
+    senders: np.ndarray
+    """(peers, count) int32."""
+
+    similarity: np.ndarray
+    """(peers, count) float32."""
+
+
+class NeighborRule(Method):
+    """Define `signature`, and `similarity` unless it is the cosine."""
+
+    def signature(self, profile: Profile) -> np.ndarray:
+        """A flat array, of one length and type for all peers."""
+        return np.zeros(0, np.float32)
+
+    def similarity(self, some: np.ndarray, everyone: np.ndarray) -> np.ndarray:
+        """(len(some), len(everyone)), from two stacks of signatures."""
+        a, b = (
+            torch.nn.functional.normalize(torch.tensor(stack, dtype=torch.float32))
+            for stack in (some, everyone)
+        )
+        return (a @ b.T).numpy()
+
+    def candidates(self, roster: Roster, count: int) -> Candidates:
+        """The `count` most similar other peers for each peer."""
+        signatures = roster.signatures
+        senders = np.empty((len(signatures), count), np.int32)
+        similarity = np.empty(senders.shape, np.float32)
+        for first in range(0, len(signatures), _BLOCK):
+            block = self.similarity(signatures[first : first + _BLOCK], signatures)
+            for peer, row in enumerate(np.ascontiguousarray(block, np.float32), first):
+                row[peer] = -np.inf
+                senders[peer] = selection.best(row, count)
+                similarity[peer] = row[senders[peer]]
+        return Candidates(senders, similarity)
+
+
+def in_id_order(parts: list[tuple[np.ndarray, np.ndarray] | None]) -> tuple[np.ndarray, np.ndarray]:
+    """The hosts' (ids, signatures) as one pair."""
+    ids, signatures = map(np.concatenate, zip(*filter(None, parts), strict=True))
+    order = np.argsort(ids)
+    return ids[order], signatures[order]

@@ -1,0 +1,41 @@
+"""MinHash (Broder 1997) of the items that a peer has come to like."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+from xxhash import xxh32_intdigest
+
+from p2prec.deferred import deferred
+from p2prec.neighbors.base import NeighborRule, Profile
+
+datasketch = deferred("datasketch")
+kernels = deferred("p2prec.neighbors.kernels")
+
+
+class MinHash(NeighborRule):
+    """Jaccard similarity of the sets of items whose scores rose most, estimated by MinHash."""
+
+    permutations: int = Field(512, ge=1)
+    """Length of the signature."""
+
+    threshold: float = Field(0.5, gt=0, le=1)
+    """An item counts if its score rose by at least this share of the largest rise."""
+
+    def signature(self, profile: Profile) -> np.ndarray:
+        rise = (profile.score(profile.table.view()) - profile.score(profile.start)).numpy()
+        liked = np.flatnonzero((rise >= self.threshold * rise.max()) & (rise > 0))
+        sketch = _empty(self.permutations, profile.key % 2**32).copy()
+        sketch.update_batch([item.to_bytes(4) for item in liked.tolist()])
+        return sketch.hashvalues.astype(np.uint32)
+
+    def similarity(self, some: np.ndarray, everyone: np.ndarray) -> np.ndarray:
+        return kernels.equal_shares(some, everyone)
+
+
+@lru_cache(maxsize=1)
+def _empty(permutations: int, seed: int) -> Any:
+    return datasketch.MinHash(num_perm=permutations, seed=seed, hashfunc=xxh32_intdigest)

@@ -1,0 +1,60 @@
+"""Sign hashing (Charikar 2002): the cosine of Equation 4, on signatures of packed bits."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import numpy as np
+from pydantic import Field
+
+from p2prec.deferred import deferred, torch
+from p2prec.neighbors.base import NeighborRule, Profile
+
+kernels = deferred("p2prec.neighbors.kernels")
+
+
+class _PackedSigns(NeighborRule):
+    def similarity(self, some: np.ndarray, everyone: np.ndarray) -> np.ndarray:
+        return kernels.sign_cosines(some, everyone)
+
+
+class SignHash(_PackedSigns):
+    """Signs of a random projection of what the peer has learnt: its table minus the start."""
+
+    bits: int = Field(4096, ge=64, multiple_of=64)
+    """Buckets of the count sketch, and the length of the signature."""
+
+    def signature(self, profile: Profile) -> np.ndarray:
+        offsets, signs = _sketch_plan(profile.key, *profile.start.shape, self.bits)
+        start = profile.start.numpy()
+        sketch = kernels.count_sketch(profile.table.raw, start, offsets, signs, self.bits)
+        # A few large entries decide an unmixed bucket's sign. The transform spreads them out.
+        return _pack(np.fft.rfft(sketch).view(np.float32)[2:] > 0)
+
+
+class ItemSignHash(_PackedSigns):
+    """The paper's reading: each row of the raw table is hashed on its own."""
+
+    bits_per_item: int = Field(4, ge=1, le=64)
+    """Random hyperplanes for each item vector."""
+
+    def signature(self, profile: Profile) -> np.ndarray:
+        planes = _planes(profile.key, profile.start.shape[1], self.bits_per_item)
+        return _pack((profile.table.view() @ planes > 0).numpy().ravel())
+
+
+def _pack(bits: np.ndarray) -> np.ndarray:
+    packed = np.packbits(bits)
+    return np.concatenate([packed, np.zeros(-len(packed) % 8, np.uint8)]).view(np.uint64)
+
+
+@lru_cache(maxsize=1)
+def _sketch_plan(key: int, items: int, dim: int, buckets: int) -> tuple[np.ndarray, np.ndarray]:
+    """A row goes to consecutive buckets from a random offset, each entry with its own sign."""
+    rng = np.random.default_rng(key)
+    return rng.integers(buckets, size=items), rng.choice(np.float32([-1, 1]), (items, dim))
+
+
+@lru_cache(maxsize=1)
+def _planes(key: int, dim: int, count: int) -> torch.Tensor:
+    return torch.tensor(np.random.default_rng(key).standard_normal((dim, count), np.float32))

@@ -1,0 +1,1 @@
+"""What a peer, the coordinator and the server do in a round."""

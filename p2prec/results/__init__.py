@@ -1,0 +1,1 @@
+"""Metrics, the run folder, and the report."""

@@ -1,0 +1,176 @@
+"""The run folder: plain text files, each replaced whole or not at all."""
+
+from __future__ import annotations
+
+import csv
+import json
+import os
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from p2prec.errors import InputError, RunError
+from p2prec.results.cells import csv_text, unguarded
+
+FORMAT = 1
+
+# What a run that was killed before it had written its config can leave behind.
+_PRELIMINARY = {".lock", "run.json", "data.parquet", "failure.txt"}
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Reports a failed write in plain words."""
+    try:
+        yield
+    except OSError as error:
+        raise RunError(
+            f"Cannot write {path}: {error.strerror}. What was saved before is intact."
+        ) from error
+
+
+def write_atomically(path: Path, text: str) -> None:
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    with writing(path):
+        try:
+            with partial.open("w", encoding="utf-8", newline="") as file:
+                file.write(text)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def read_json(path: Path) -> Any:
+    with _reading(path):
+        return json.loads(path.read_text(encoding="utf-8"))
+
+
+def check_format(content: Any, path: Path) -> None:
+    found = content.get("format") if isinstance(content, dict) else None
+    if found != FORMAT:
+        raise InputError(f"{path} has format {found}, and this p2prec reads {FORMAT}. Upgrade it.")
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}") from error
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """Reading one imports and runs nothing that it names."""
+
+    path: Path
+
+    @property
+    def started(self) -> bool:
+        return (self.path / "config.toml").is_file() and (self.path / "run.json").is_file()
+
+    @property
+    def finished(self) -> bool:
+        return self.started and (self.path / "summary.json").is_file()
+
+    def refuse_if_used(self) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file. Give --out a new folder.")
+        if self.started:
+            advice = "" if self.finished else f", or continue it: p2prec resume {self.path}"
+            raise InputError(f"{self.path} already holds a run. Choose another --out{advice}")
+        names = {entry.name for entry in self.path.glob("*") if entry.suffix != ".partial"}
+        if names - (_PRELIMINARY if ".lock" in names else set()):
+            raise InputError(f"{self.path} is not empty. Give --out a new or empty folder.")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The sole right to write here. The system releases it if the process dies."""
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self.path / ".lock", timeout=0)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"Another p2prec is writing to {self.path}. Wait for it.") from None
+        except OSError as error:
+            raise InputError(f"Cannot write to {self.path}: {error.strerror}.") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def begin(self, config: dict[str, Any], inputs: dict[str, Any]) -> None:
+        """`inputs` has the hashes that a resumed run must match."""
+        self.write_json("run.json", {"format": FORMAT, **inputs})
+        write_atomically(self.path / "config.toml", tomli_w.dumps(config))
+
+    def write_json(self, name: str, content: Any, indent: int | None = 2) -> None:
+        text = json.dumps(content, indent=indent, ensure_ascii=False, allow_nan=False)
+        write_atomically(self.path / name, text + "\n")
+
+    def write_csv(self, name: str, rows: list[tuple]) -> None:
+        write_atomically(self.path / name, csv_text(rows))
+
+    def restart_log(self, records: list[dict[str, Any]]) -> None:
+        write_atomically(self.path / "rounds.jsonl", "".join(map(_line, records)))
+
+    def log(self, record: dict[str, Any]) -> None:
+        path = self.path / "rounds.jsonl"
+        with writing(path), path.open("a", encoding="utf-8") as file:
+            file.write(_line(record))
+
+    def config(self) -> dict[str, Any]:
+        with _reading(self.path / "config.toml"):
+            return tomllib.loads((self.path / "config.toml").read_text(encoding="utf-8"))
+
+    def inputs(self) -> dict[str, Any]:
+        return self._versioned("run.json")
+
+    def summary(self) -> dict[str, Any]:
+        return self._versioned("summary.json")
+
+    def rounds(self) -> list[dict[str, Any]]:
+        with _reading(self.path / "rounds.jsonl"):
+            return list(map(json.loads, (self.path / "rounds.jsonl").read_bytes().splitlines()))
+
+    def graph(self) -> dict[str, Any] | None:
+        """None in the federated mode."""
+        path = self.path / "graph.json"
+        return read_json(path) if path.exists() else None
+
+    def recommendations(self) -> dict[str, list[str]]:
+        lists: dict[str, list[str]] = {}
+        with _reading(self.path / "recommendations.csv"):
+            for user, _, item in self._rows("recommendations.csv"):
+                lists.setdefault(unguarded(user), []).append(unguarded(item))
+        return lists
+
+    def titles(self) -> dict[str, str]:
+        if not (self.path / "titles.csv").exists():
+            return {}
+        with _reading(self.path / "titles.csv"):
+            return {unguarded(item): unguarded(title) for item, title in self._rows("titles.csv")}
+
+    def _rows(self, name: str) -> list[list[str]]:
+        with (self.path / name).open(encoding="utf-8", newline="") as file:
+            return list(csv.reader(file))[1:]
+
+    def _versioned(self, name: str) -> dict[str, Any]:
+        content = read_json(self.path / name)
+        check_format(content, self.path / name)
+        return content
+
+
+def _line(record: dict[str, Any]) -> str:
+    return json.dumps(record) + "\n"

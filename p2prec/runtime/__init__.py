@@ -1,0 +1,1 @@
+"""Actors, their placement, and their faults. The only package that imports Ray."""
