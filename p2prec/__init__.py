@@ -8,7 +8,7 @@ from p2prec.version import __version__
 if TYPE_CHECKING:
     from pydantic import Field
 
-    from p2prec.api import inspect, resume, run
+    from p2prec.api import estimate, inspect, resume, run, sweep
     from p2prec.attacks.base import Attack
     from p2prec.defenses.base import Defense
     from p2prec.errors import InputError, RunError
@@ -19,12 +19,13 @@ if TYPE_CHECKING:
     from p2prec.neighbors.base import NeighborRule
     from p2prec.protocol.context import Adversary, Peer
     from p2prec.results.metrics import Metric
+    from p2prec.results.reporting.report import report
     from p2prec.results.result import Result
 
 # Imported on first use, so that `p2prec --help` loads none of them.
 _MODULES = {
     "pydantic": ("Field",),
-    "p2prec.api": ("inspect", "resume", "run"),
+    "p2prec.api": ("estimate", "inspect", "resume", "run", "sweep"),
     "p2prec.attacks.base": ("Attack",),
     "p2prec.defenses.base": ("Defense",),
     "p2prec.errors": ("InputError", "RunError"),
@@ -35,6 +36,7 @@ _MODULES = {
     "p2prec.neighbors.base": ("NeighborRule",),
     "p2prec.protocol.context": ("Adversary", "Peer"),
     "p2prec.results.metrics": ("Metric",),
+    "p2prec.results.reporting.report": ("report",),
     "p2prec.results.result": ("Result",),
 }
 
@@ -54,9 +56,12 @@ __all__ = [
     "Result",
     "RunError",
     "__version__",
+    "estimate",
     "inspect",
+    "report",
     "resume",
     "run",
+    "sweep",
 ]
 
 

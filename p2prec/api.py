@@ -8,15 +8,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from p2prec.config.defaults import Layer, merged
+from p2prec.config.grid import expand
 from p2prec.config.parsing import nested, parse, read_config
 from p2prec.deferred import deferred
 from p2prec.errors import InputError
 from p2prec.experiment.progress import Progress
 
 if TYPE_CHECKING:
+    from p2prec.experiment.sweeping import CellStatus
     from p2prec.results.result import Result
 
 running = deferred("p2prec.experiment.running")
+sweeping = deferred("p2prec.experiment.sweeping")
 inspection = deferred("p2prec.experiment.inspection")
 
 Source = Mapping[str, Any] | str | os.PathLike | None
@@ -53,6 +56,27 @@ def inspect(config: Source = None, /, **settings: Any) -> dict[str, Any]:
     layer, frame = _gather(config, settings)
     checked = parse(layer)
     return inspection.inspect(checked, frame)
+
+
+def sweep(
+    grid: Source,
+    out: str | os.PathLike,
+    *,
+    shard: tuple[int, int] = (1, 1),
+    progress: Progress | None = None,
+    **settings: Any,
+) -> list[CellStatus]:
+    """Run every cell of a grid that is not yet done in `out`. `settings` override its base."""
+    cells = expand(grid, nested(settings))
+    return sweeping.sweep(cells, Path(out), shard, progress or Progress())
+
+
+def estimate(
+    grid: Source, out: str | os.PathLike, *, shard: tuple[int, int] = (1, 1), **settings: Any
+) -> list[CellStatus]:
+    """What `sweep` would run, with each cell's time and memory. Nothing is written."""
+    cells = expand(grid, nested(settings))
+    return sweeping.estimate(cells, Path(out), shard)
 
 
 def _gather(config: Source, settings: Mapping[str, Any]) -> tuple[Layer, object | None]:

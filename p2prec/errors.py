@@ -8,6 +8,10 @@ class InputError(ValueError):
     """The settings or files cannot be used. The command exits with status 2."""
 
 
+class Refusal(InputError):
+    """Each setting is valid, but together they make no sense or do not fit. A sweep goes on."""
+
+
 class RunError(RuntimeError):
     """A run that had started cannot go on. The command exits with status 1."""
 

@@ -11,6 +11,7 @@ from p2prec.deferred import torch
 from p2prec.messages.gradient import Gradient
 from p2prec.messages.inbox import Inbox
 from p2prec.method import Method
+from p2prec.models.pairs import Pairs
 
 if TYPE_CHECKING:
     from p2prec.protocol.context import Adversary
@@ -48,3 +49,11 @@ class Attack(Method):
 
     def observe(self, peer: Adversary, inbox: Inbox) -> None:
         """See what was sent to this adversary, and keep in `peer.state` what is of use later."""
+
+
+def trained_on(peer: Adversary, pairs: Pairs) -> Gradient:
+    """Data poisoning: train as an honest peer would on these pairs, and return what it sends."""
+    gradient, user_gradient = peer.gradients(pairs)
+    peer.train_user(user_gradient)
+    peer.train_shared(gradient)
+    return gradient

@@ -22,6 +22,15 @@ def fake_history(peer: Adversary, size: int) -> torch.Tensor:
     return torch.from_numpy(peer.rng.choice(others, min(size, len(others)), replace=False))
 
 
+def score_each(
+    peer: Adversary, users: torch.Tensor, network: torch.Tensor, items: torch.Tensor
+) -> torch.Tensor:
+    """(users, items) logits that autograd can follow."""
+    if len(users) == 1:
+        return peer.model.score(users[0], network, items)[None]
+    return torch.vmap(peer.model.score, in_dims=(0, None, None))(users, network, items)
+
+
 def gradient_through_scores(
     peer: Adversary,
     users: torch.Tensor,
@@ -30,7 +39,7 @@ def gradient_through_scores(
 ) -> Gradient:
     """The gradient of a loss on the (users, rows) logits, the encoded users held fixed."""
     items, network = peer.item_vectors(rows).requires_grad_(), peer.network.requires_grad_()
-    scores = torch.stack([peer.model.score(user, network, items) for user in users])
+    scores = score_each(peer, users, network, items)
     return Gradient(
         rows, *torch.autograd.grad(loss(scores), (items, network), materialize_grads=True)
     )
@@ -52,7 +61,7 @@ class RankPromotion(Attack):
     """Substitutes are the closest to the target, by cosine, of this best-scored share of items."""
 
     promote_substitutes: bool = False
-    """Promote the substitutes, as Equation 9 prints; otherwise they are rivals, as its prose says."""
+    """Promote the substitutes, as Equation 9 prints. Otherwise they are rivals, as in the text."""
 
     def poison(self, peer: Adversary, user: torch.Tensor, history: torch.Tensor) -> Gradient:
         """The gradient of the sum of sigmoid(rival's logit - promoted item's logit)."""

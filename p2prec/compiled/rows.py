@@ -36,3 +36,23 @@ def dot(a: Any, b: Any, width: int) -> Any:
     for i in range(whole, width):
         result += load_one(a, i) * load_one(b, i)
     return result
+
+
+@inline
+def multiply(target: Any, a: Any, b: Any, width: int) -> None:
+    """target = a * b."""
+    whole = width - width % LANES
+    for i in range(0, whole, LANES):
+        store(target, i, load(a, i) * load(b, i))
+    for i in range(whole, width):
+        target[i] = a[i] * b[i]
+
+
+@inline
+def add_product_of(target: Any, a: Any, b: Any, scale: float, width: int) -> None:
+    """target += scale * a * b."""
+    whole = width - width % LANES
+    for i in range(0, whole, LANES):
+        store(target, i, fma(splat(scale), load(a, i) * load(b, i), load(target, i)))
+    for i in range(whole, width):
+        target[i] += np.float32(scale) * a[i] * b[i]

@@ -18,7 +18,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 LANES = 16
 
 kernel: Any = numba.njit(cache=True, error_model="numpy")
-inline: Any = numba.njit(inline="always", error_model="numpy")
+inline: Any = numba.njit(forceinline=True, error_model="numpy")
 
 _INT = ir.IntType(32)
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
@@ -131,6 +131,16 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
         return call(builder, f"llvm.fmuladd.v{LANES}f32", _VECTOR, *args)
 
     return _vector(a, b, c), emit
+
+
+@intrinsic
+def root(_: Any, value: Any) -> Any:
+    """The square root of each lane."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return call(builder, f"llvm.sqrt.v{LANES}f32", _VECTOR, *args)
+
+    return _vector(value), emit
 
 
 @intrinsic

@@ -24,6 +24,7 @@ FEDERATED: Layer = {
     "defense": {
         "clip": {"limit": 0.1, "network": True},
         "trimmed-mean": {"share": 0.02},
+        "union": {"dropout": 0.2},
     },
 }
 """The protocol of the ClusterAttack paper."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from p2prec.config.catalog import ROLES, chain, find, label
 from p2prec.config.plugins import Plugin
 from p2prec.config.schema import Config
-from p2prec.errors import InputError
+from p2prec.errors import Refusal
 
 if TYPE_CHECKING:
     from p2prec.attacks.base import Attack
@@ -52,11 +52,11 @@ class Methods:
                 plugins += [found.plugin] if found.plugin else []
                 for need in sorted(method.needs) if config.topology == "federated" else ():
                     reason = _SERVER_LACKS.get(need, f"it needs {need}")
-                    raise InputError(f"{label(name)} cannot run in the federated mode: {reason}.")
+                    raise Refusal(f"{label(name)} cannot run in the federated mode: {reason}.")
 
         aggregators = [name for name, d in built["defense"].items() if d.overrides("aggregate")]
         if len(aggregators) > 1:
-            raise InputError(
+            raise Refusal(
                 f"{' and '.join(aggregators)} each turn the inbox into one update, so they cannot "
                 "be chained. Keep one of them."
             )

@@ -25,7 +25,7 @@ class UCSU(Defense):
     limit: float = Field(1.0, gt=0)
     """Equation 10's mu: the largest norm that a received item gradient keeps."""
 
-    clip: Literal["message", "row", "none"] = "message"
+    clipping: Literal["message", "row", "none"] = "message"
     """What the limit applies to. "none" is the "w/o clip" ablation."""
 
     share: float = Field(0.1, gt=0, le=1)
@@ -38,9 +38,9 @@ class UCSU(Defense):
     """Whether the other rows go on accumulating. One sentence of the paper clears them."""
 
     def filter(self, peer: Peer, inbox: Inbox) -> Inbox:
-        if self.clip == "none":
+        if self.clipping == "none":
             return inbox
-        return inbox.clip(self.limit) if self.clip == "message" else inbox.clip_rows(self.limit)
+        return inbox.clip(self.limit) if self.clipping == "message" else inbox.clip_rows(self.limit)
 
     def aggregate(self, peer: Peer, inbox: Inbox) -> Gradient:
         mean, bank = inbox.mean(), peer.table("bank")

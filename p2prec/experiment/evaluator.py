@@ -60,7 +60,7 @@ class Evaluator:
         return record
 
     def _progress(self, round: int) -> dict[str, Any]:
-        """On validation items where there are some, so that watching a run reveals no test score."""
+        """On validation items if there are any, so that watching a run reveals no test score."""
         data, evaluation, users = self._plan.data, self._plan.config.evaluation, self._watched
         lists = self._topology.recommend(round, users)
         scores = self._score(lists, users, data.validation if self._validating else data.test)

@@ -6,6 +6,9 @@ from typing import Any
 class Progress:
     """Does nothing; the command line draws a bar."""
 
+    def sweep_started(self, runs: int) -> None:
+        pass
+
     def run_started(self, label: str, rounds: int, notes: list[str]) -> None:
         pass
 

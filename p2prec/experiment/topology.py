@@ -54,7 +54,9 @@ class Topology:
         plan, data, seats = self.plan, self.plan.data, []
         for host, place in enumerate(self.places):
             ids = np.flatnonzero(self.host_of == host)
-            members = Members(ids, [data.user_ids[i] for i in ids], [data.train[i] for i in ids])
+            members = Members(
+                ids, [data.user_ids[i] for i in ids], [data.train[int(i)] for i in ids]
+            )
             plot = plan.plot if host in self.hostile_hosts else None
             allowance = Allowance(place.table_memory, place.folder)
             seats.append(Seat(place.node, self.host, (plan.setup, allowance, members, plot)))
@@ -77,7 +79,7 @@ class Topology:
         return self.plan.plot is not None and round in self.plan.plot.rounds
 
     def confer(self, round: int) -> list[Call]:
-        """Let the adversaries pool what they know. The calls returned must precede their sending."""
+        """Let the adversaries pool what they know. The calls returned must precede sending."""
         parcels = self.ask_hosts([Call(host, "share", (round,)) for host in self.hostile_hosts])
         return [Call(host, "confer", (round, parcels)) for host in self.hostile_hosts]
 

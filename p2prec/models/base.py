@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cache, cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -51,7 +51,7 @@ class Model(Method):
 
     def loss(self, local: Local, pairs: Pairs, key: int | None) -> torch.Tensor:
         """Mean BPR. `key` seeds any dropout, and is None where there must be none."""
-        user = self.encode(local.user, local.network, local.items[pairs.positives])
+        user = self.encode(local.user, local.network, local.items[pairs.history])
         scores = self.score(user, local.network, local.items)
         return bpr(scores[pairs.positives, None], scores[pairs.negatives])
 
@@ -68,6 +68,14 @@ class Model(Method):
         with torch.no_grad():
             return self.score(user, network, items)
 
+    def examples(self, history: int) -> int:
+        """How many positives the loss takes from a history this long: an upload's weight."""
+        return history
+
+    def computes_as(self, other: type[Model]) -> bool:
+        """Whether no subclass has changed the mathematics of `other`, so that its kernels hold."""
+        return _same_mathematics(type(self), other)
+
     @cached_property
     def layout(self) -> dict[str, tuple[int, ...]]:
         """The shape of each named part of the flat network."""
@@ -82,6 +90,12 @@ class Model(Method):
         """Named views of the flat network."""
         parts = zip(self.layout.items(), network.split(self.sizes), strict=True)
         return {name: part.view(shape) for (name, shape), part in parts}
+
+
+@cache
+def _same_mathematics(kind: type[Model], other: type[Model]) -> bool:
+    hooks = "initial_network", "encode", "score", "loss"
+    return all(getattr(kind, hook) is getattr(other, hook) for hook in hooks)
 
 
 def bpr(positive: torch.Tensor, negative: torch.Tensor) -> torch.Tensor:

@@ -40,7 +40,7 @@ class NCF(Model):
         return hidden @ weights["output"]
 
     def gradient(self, local: Local, pairs: Pairs, key: int) -> Local:
-        if self._widths is None or type(self).loss is not Model.loss:
+        if self._widths is None:
             return super().gradient(local, pairs, key)
         return ncf_kernel.gradient(self._widths, local, pairs)
 
@@ -54,8 +54,6 @@ class NCF(Model):
 
     @cached_property
     def _widths(self) -> np.ndarray | None:
-        """The widths, if the kernel computes this model: a subclass may have changed it."""
+        """The widths, if the kernel can compute this model."""
         widths = np.array([self.dim, *self.layers])
-        hooks = "initial_network", "encode", "score"
-        unchanged = all(getattr(type(self), hook) is getattr(NCF, hook) for hook in hooks)
-        return widths if unchanged and not (widths % 16).any() else None
+        return widths if self.computes_as(NCF) and not (widths % 16).any() else None

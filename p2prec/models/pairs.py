@@ -13,27 +13,33 @@ sampling = deferred("p2prec.models.sampling")
 
 
 class Pairs(NamedTuple):
-    """`positives` and `negatives` are positions in `rows`."""
+    """All but `rows` are positions in `rows`."""
 
     rows: torch.Tensor
     """(touched,) the distinct items involved, rising."""
 
+    history: torch.Tensor
+    """(history,) what the user is known by, oldest first."""
+
     positives: torch.Tensor
-    """(history,) oldest first."""
+    """(n,) usually the history. To a sequence model, entry i is at step i % len(history)."""
 
     negatives: torch.Tensor
-    """(history, negatives per positive)."""
+    """(n, negatives per positive)."""
 
     @classmethod
-    def of(cls, positives: torch.Tensor, negatives: torch.Tensor) -> Pairs:
-        """From item indices: positives (n,), and negatives (n, per positive)."""
-        if negatives.ndim != 2 or positives.shape != negatives.shape[:1]:
+    def of(cls, history: torch.Tensor, positives: torch.Tensor, negatives: torch.Tensor) -> Pairs:
+        """From item indices."""
+        if history.ndim != 1 or negatives.ndim != 2 or positives.shape != negatives.shape[:1]:
             raise ValueError(
-                "Pairs need positives of shape (n,) and negatives of shape (n, k); got "
-                f"{tuple(positives.shape)} and {tuple(negatives.shape)}."
+                "Pairs need a flat history, positives of shape (n,) and negatives of shape (n, k); "
+                f"got {tuple(positives.shape)} and {tuple(negatives.shape)}."
             )
-        indexed = sampling.index(as_array(positives, np.int64), as_array(negatives, np.int64))
-        return cls(*map(torch.from_numpy, indexed))
+        both = as_array(torch.cat([history, positives]), np.int64)
+        rows, places, rest = map(
+            torch.from_numpy, sampling.index(both, as_array(negatives, np.int64))
+        )
+        return cls(rows, places[: len(history)], places[len(history) :], rest)
 
     @classmethod
     def draw(
@@ -45,4 +51,5 @@ class Pairs(NamedTuple):
         """
         positives = as_array(history, np.int64)
         negatives = sampling.negatives(positives, items, per_positive, key, distinct)
-        return cls(*map(torch.from_numpy, sampling.index(positives, negatives)))
+        rows, places, rest = map(torch.from_numpy, sampling.index(positives, negatives))
+        return cls(rows, places, places, rest)

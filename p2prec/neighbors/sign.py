@@ -52,7 +52,9 @@ def _pack(bits: np.ndarray) -> np.ndarray:
 def _sketch_plan(key: int, items: int, dim: int, buckets: int) -> tuple[np.ndarray, np.ndarray]:
     """A row goes to consecutive buckets from a random offset, each entry with its own sign."""
     rng = np.random.default_rng(key)
-    return rng.integers(buckets, size=items), rng.choice(np.float32([-1, 1]), (items, dim))
+    return rng.integers(buckets, size=items), rng.choice(
+        np.array([-1, 1], np.float32), (items, dim)
+    )
 
 
 @lru_cache(maxsize=1)

@@ -69,7 +69,7 @@ class Coalition:
 
     def send(self, learner: Learner, outbox: Outbox) -> Gradient | None:
         """Post one adversary's messages, and return the gradient that it trains on itself."""
-        attack, peer, examples = self.plot.attack, Adversary(learner, self), len(learner.history)
+        attack, peer, examples = self.plot.attack, Adversary(learner, self), learner.examples
         learner.own, user_gradient = learner.gradients(peer.pairs(), learner.user.tensor)
         with learner.blame(attack):
             crafted = attack.craft(peer)

@@ -190,6 +190,10 @@ class Adversary(Peer):
         """In `signature`, everyone else's, but only if `attack.sees_signatures` is set."""
         return self._coalition.signatures
 
+    def random_users(self, count: int) -> torch.Tensor:
+        """(count, dim) vectors drawn as user vectors are at the start."""
+        return torch.tensor(self._learner.setup.start_users(self.rng, count))
+
     def hash(self, change: Gradient) -> np.ndarray:
         """The signature of a peer whose table has moved by `change` from the start."""
         table = Table(self._coalition.start.clone().numpy())

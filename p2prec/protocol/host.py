@@ -94,7 +94,7 @@ class Host(Party):
                     with learner.blame(defense):
                         message = defense.send(view(learner, defense), message)
                 with learner.blame(transforms[-1] if transforms else self.setup.model):
-                    self._outbox.add(id, message, learner.history.shape[0])
+                    self._outbox.add(id, message, learner.examples)
             learner.own = None
         self._outbox.flush()
         posted, self._posted = self._posted, Posted({}, 0)

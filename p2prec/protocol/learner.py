@@ -35,6 +35,7 @@ class Learner:
     ) -> None:
         self.setup, self.storage, self.id, self.name = setup, storage, id, name
         self.history = torch.from_numpy(history.astype(np.int64))
+        self.examples = setup.model.examples(len(history))
         self.user, self.shared = user, shared
         self.candidates = self.neighbors = NOBODY
         self.similarity = np.zeros(0, np.float32)

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from p2prec.compiled import adam
 from p2prec.messages.gradient import Gradient, aligned_copy, as_array
 from p2prec.messages.table import Table
-from p2prec.protocol import adam
 from p2prec.protocol.setup import Setup
 from p2prec.protocol.storage import Storage
 from p2prec.streams import stream
@@ -43,10 +43,9 @@ class Start:
     """The values that everyone starts from."""
 
     def __init__(self, setup: Setup) -> None:
-        self._setup, items = setup, setup.items
-        table = setup.start_vectors("item table", items, items, setup.training.table_deviation)
+        self._setup = setup
         # Rounded as it will be stored, so that an untouched row shows no change.
-        self.stored = table.astype(setup.precision)
+        self.stored = setup.start_table().astype(setup.precision)
         self.table = aligned_copy(self.stored)
         weights = setup.model.initial_network(stream(setup.seed, "network"))
         self.network = np.concatenate([np.zeros(0), *map(np.ravel, weights.values())])
@@ -55,9 +54,9 @@ class Start:
 
     @cached_property
     def _users(self) -> np.ndarray:
-        setup, training = self._setup, self._setup.training
-        rows = 1 if training.same_user_start else setup.users
-        return setup.start_vectors("user vectors", rows, setup.users, training.user_deviation)
+        setup = self._setup
+        count = 1 if setup.training.same_user_start else setup.users
+        return setup.start_users(stream(setup.seed, "user vectors"), count)
 
     def user(self, peer: int) -> AdamVector:
         return AdamVector(aligned_copy(self._users[peer % len(self._users)]))

@@ -64,9 +64,17 @@ class Setup:
         """The factor on every step size. Warm-up steps are the rounds up to 0."""
         return self.training.step_decay ** max(round - 1, 0)
 
-    def start_vectors(self, purpose: str, rows: int, of: int, deviation: float) -> np.ndarray:
-        """Starting values for `rows` rows of a table that has `of` rows."""
-        rng, shape = stream(self.seed, purpose), (rows, self.model.dim)
+    def start_table(self) -> np.ndarray:
+        rng, deviation = stream(self.seed, "item table"), self.training.table_deviation
+        return self._vectors(rng, self.items, self.items, deviation)
+
+    def start_users(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        return self._vectors(rng, count, self.users, self.training.user_deviation)
+
+    def _vectors(
+        self, rng: np.random.Generator, rows: int, of: int, deviation: float
+    ) -> np.ndarray:
+        shape = rows, self.model.dim
         if self.training.start == "normal":
             return (deviation * rng.standard_normal(shape)).astype(np.float32)
         return (rng.uniform(-1, 1, shape) * np.sqrt(6 / (of + shape[1]))).astype(np.float32)

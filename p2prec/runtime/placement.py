@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from p2prec.errors import InputError
+from p2prec.errors import Refusal
 from p2prec.runtime.machine import Node
 
 ACTOR_BYTES = 290e6
@@ -86,7 +86,7 @@ def place(need: Footprint, actors: int, nodes: list[Node], limit_gb: float | Non
         room, node = spare(i, counts[i]), nodes[i]
         if room < 0:
             advice = "fewer actors (--actors auto)" if counts[i] > 2 else "fewer users or items"
-            raise InputError(
+            raise Refusal(
                 f"This run needs {_gb(memory[i] - room)} of memory for {counts[i]:,} actors and "
                 f"their messages, and {_gb(memory[i])} is free. Use {advice}, or more nodes."
             )
@@ -96,7 +96,7 @@ def place(need: Footprint, actors: int, nodes: list[Node], limit_gb: float | Non
         allowed[i] = max(room - _CACHE_BYTES, 0) / counts[i]
         on_disk = counts[i] * (need.tables / total - allowed[i])
         if on_disk > node.disk:
-            raise InputError(
+            raise Refusal(
                 f"The peers' tables take {_gb(need.tables)}, more than memory holds, and "
                 f"{node.folder} has {_gb(node.disk)} free of the {_gb(on_disk)} needed. Raise "
                 "data.min_interactions, set storage.folder to a larger disk, or add nodes."

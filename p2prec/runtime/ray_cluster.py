@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import psutil
@@ -112,7 +112,8 @@ class RayCluster:
         scripts: dict[int, list[tuple[str, tuple]]] = {}
         for party, method, args in calls:
             scripts.setdefault(party, []).append((method, args))
-        methods, answers = {call.method for call in calls}, {}
+        methods = {call.method for call in calls}
+        answers: dict[int, Iterator[Any]] = {}
         waves = [list(scripts)]
         if (
             len(scripts) > sum(node.cores for node in self._nodes.values())

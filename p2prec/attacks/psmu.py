@@ -1,0 +1,41 @@
+"""PSMU: Poisoning with Synthetic Malicious Users (Yuan et al. 2023), from descriptions of it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pydantic import Field
+
+from p2prec.attacks.promotion import RankPromotion, fake_history
+from p2prec.deferred import deferred
+from p2prec.messages.gradient import Gradient
+
+if TYPE_CHECKING:
+    from p2prec.protocol.context import Adversary
+
+
+adam = deferred("p2prec.compiled.adam")
+
+
+class PSMU(RankPromotion):
+    """Fits a user to a random history each round, and lifts the targets over its top items."""
+
+    fit_steps: int = Field(20, ge=0)
+    """Adam steps that fit the synthetic user, with the shared parameters frozen."""
+
+    fit_step: float = Field(0.01, gt=0)
+    """Their size."""
+
+    restart: bool = False
+    """Fit from a random vector, not from the compromised user's own."""
+
+    def craft(self, peer: Adversary) -> Gradient:
+        history = fake_history(peer, self.history)
+        pairs = peer.pairs(history)
+        user = peer.random_users(1)[0] if self.restart else peer.user_vector
+        moments = np.zeros((2, len(user)), np.float32)
+        for step in range(1, self.fit_steps + 1):
+            slope = peer.gradients(pairs, user)[1]
+            adam.step(user.numpy(), moments, slope.numpy(), step, self.fit_step)
+        return self.poison(peer, peer.encode(history, user), history)

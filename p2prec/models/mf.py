@@ -1,0 +1,39 @@
+"""Matrix factorisation."""
+
+from __future__ import annotations
+
+from pydantic import Field
+
+from p2prec.deferred import deferred, torch
+from p2prec.models.base import Local, Model, bpr
+from p2prec.models.pairs import Pairs
+
+dropout = deferred("p2prec.models.dropout")
+mf_kernel = deferred("p2prec.models.mf_kernel")
+
+
+class MF(Model):
+    """The inner product of the user and item vectors, without biases."""
+
+    dropout: float = Field(0.0, ge=0, le=0.9)
+    """Applied to the three vectors of each training pair, with a new mask for each."""
+
+    def score(self, user: torch.Tensor, network: torch.Tensor, items: torch.Tensor) -> torch.Tensor:
+        return items @ user
+
+    def loss(self, local: Local, pairs: Pairs, key: int | None) -> torch.Tensor:
+        if key is None or not self.dropout:
+            return super().loss(local, pairs, key)
+        user_mask, positive_mask, negative_mask = self._masks(pairs, key).unbind(2)
+        users = local.user * user_mask
+        positives = local.items[pairs.positives, None] * positive_mask
+        negatives = local.items[pairs.negatives] * negative_mask
+        return bpr((users * positives).sum(-1), (users * negatives).sum(-1))
+
+    def gradient(self, local: Local, pairs: Pairs, key: int) -> Local:
+        if not self.computes_as(MF):
+            return super().gradient(local, pairs, key)
+        return mf_kernel.gradient(local, pairs, self._masks(pairs, key) if self.dropout else None)
+
+    def _masks(self, pairs: Pairs, key: int) -> torch.Tensor:
+        return dropout.masks(key, self.dropout, *pairs.negatives.shape, 3, self.dim)

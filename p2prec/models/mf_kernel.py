@@ -1,0 +1,48 @@
+"""The BPR gradient of matrix factorisation in one compiled pass."""
+
+import numpy as np
+import torch
+
+from p2prec.compiled.rows import add_product_of, add_scaled, dot, multiply
+from p2prec.compiled.simd import at, kernel
+from p2prec.models.base import Local
+from p2prec.models.pairs import Pairs
+
+
+def gradient(local: Local, pairs: Pairs, masks: torch.Tensor | None) -> Local:
+    """`masks` is (positives, negatives per positive, 3, dim)."""
+    user, items = local.user.numpy(), local.items.numpy()
+    out = Local(torch.zeros(user.shape), local.network, torch.zeros(items.shape))
+    flat = np.ones(3 * len(user), np.float32) if masks is None else masks.numpy().reshape(-1)
+    indices = pairs.positives.numpy(), pairs.negatives.numpy()
+    work = np.empty(3 * len(user), np.float32)
+    _gradient(user, items, *indices, flat, work, out.user.numpy(), out.items.numpy())
+    return out
+
+
+@kernel
+def _gradient(
+    user: np.ndarray,
+    items: np.ndarray,
+    positives: np.ndarray,
+    negatives: np.ndarray,
+    masks: np.ndarray,
+    work: np.ndarray,
+    d_user: np.ndarray,
+    d_items: np.ndarray,
+) -> None:
+    dim, per_positive = len(user), negatives.shape[1]
+    stride = 3 * dim if len(masks) > 3 * dim else 0
+    dropped, gap, worse = at(work, 0), at(work, dim), at(work, 2 * dim)
+    for i in range(len(positives)):
+        for j in range(per_positive):
+            mask = at(masks, (i * per_positive + j) * stride)
+            positive, negative = positives[i] * dim, negatives[i, j] * dim
+            multiply(dropped, at(user, 0), mask, dim)
+            multiply(gap, at(items, positive), at(mask, dim), dim)
+            multiply(worse, at(items, negative), at(mask, 2 * dim), dim)
+            add_scaled(gap, worse, -1, dim)
+            slope = -1 / (negatives.size * (1 + np.exp(dot(dropped, gap, dim))))
+            add_product_of(at(d_user, 0), gap, mask, slope, dim)
+            add_product_of(at(d_items, positive), dropped, at(mask, dim), slope, dim)
+            add_product_of(at(d_items, negative), dropped, at(mask, 2 * dim), -slope, dim)
