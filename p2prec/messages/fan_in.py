@@ -9,7 +9,7 @@ from p2prec.compiled.rows import add_scaled, dot
 from p2prec.compiled.simd import at, kernel, pointer, prefetch
 
 # Floats between the row being added and the row being fetched.
-_AHEAD = 512
+_AHEAD = 1024
 
 
 class Batch(NamedTuple):
@@ -116,7 +116,12 @@ def sum_vectors(out: np.ndarray, vectors_at: np.ndarray, scales: np.ndarray) -> 
     out[:] = 0
     for message in range(len(scales)):
         vector = pointer(vectors_at[message], np.float32)
-        add_scaled(at(out, 0), vector, scales[message], len(out))
+        following = pointer(vectors_at[min(message + 1, len(scales) - 1)], np.float32)
+        for first in range(0, len(out), 64):
+            for line in range(first + _AHEAD, first + _AHEAD + 64, 16):
+                prefetch(at(vector, line) if line < len(out) else at(following, line - len(out)), 0)
+            width = min(64, len(out) - first)
+            add_scaled(at(out, first), at(vector, first), scales[message], width)
 
 
 @kernel

@@ -85,7 +85,9 @@ class Gradient:
 
 def as_array(tensor: torch.Tensor, dtype: type) -> np.ndarray:
     """A contiguous array, sharing the tensor's memory where it can."""
-    return np.ascontiguousarray(tensor.numpy(force=tensor.requires_grad), dtype)
+    return np.ascontiguousarray(
+        (tensor.detach() if tensor.requires_grad else tensor).numpy(), dtype
+    )
 
 
 def aligned_copy(array: np.ndarray) -> torch.Tensor:

@@ -6,7 +6,7 @@ from p2prec.compiled.rows import add_scaled, copy, dot
 from p2prec.compiled.simd import at, kernel, prefetch
 
 # Rows between the one in hand and the one being fetched.
-_AHEAD = 12
+_AHEAD = 32
 
 
 @kernel

@@ -14,11 +14,14 @@ from p2prec.protocol.blame import Blame
 from p2prec.protocol.context import Adversary
 from p2prec.protocol.host import Host
 from p2prec.protocol.learner import Learner
+from p2prec.protocol.ordering import cache_order
 from p2prec.protocol.receipts import Receipts, Verdicts
 from p2prec.protocol.routes import Posted, Routes
 
 
 class PeerHost(Host):
+    _order: np.ndarray | None = None
+
     def warm_up(self) -> None:
         for learner in self.learners.values():
             for round in range(1 - self.setup.training.warmup, 1):
@@ -49,6 +52,7 @@ class PeerHost(Host):
     def adopt(self, round: int, assignment: list[Any]) -> None:
         """Take new lists from the coordinator."""
         ((senders, similarity),) = self.post.get(assignment)
+        self._order = None
         for id, learner in self.learners.items():
             real = senders[id] >= 0
             learner.candidates, learner.similarity = senders[id][real], similarity[id][real]
@@ -65,10 +69,13 @@ class PeerHost(Host):
 
     def receive(self, round: int, parcels: list[Any]) -> Receipts:
         online = self.ids[self.setup.online(self.ids, round)]
-        mail = self.mailroom.deliver(round, self.post.get(parcels), self.listed(), online)
+        listed = self.listed()
+        mail = self.mailroom.deliver(round, self.post.get(parcels), listed, online)
+        if self._order is None:
+            self._order = cache_order(self.ids, listed)
         verdicts = Verdicts.blank(mail.receivers, mail.bag.senders[mail.messages])
         bounds = np.searchsorted(mail.receivers, np.arange(self.setup.users + 1)).tolist()
-        for id in self._walk(online):
+        for id in self._order[np.isin(self._order, online)].tolist():
             learner, span = self.learners[id], slice(bounds[id], bounds[id + 1])
             inbox = Inbox.of(mail.bag, mail.messages[span])
             if id in self._kept:
@@ -97,15 +104,3 @@ class PeerHost(Host):
             senders = torch.from_numpy(candidates.astype(np.int64))
             candidates = candidates[receiving.accepted(learner, senders)]
         learner.neighbors = candidates[: self.setup.neighbor_count]
-
-    def _walk(self, peers: np.ndarray) -> list[int]:
-        """The peers, each followed by a close neighbour: their senders are then still in cache."""
-        waiting, order = dict.fromkeys(peers.tolist()), []
-        while waiting:
-            current: int | None = waiting.popitem()[0]
-            while current is not None:
-                order.append(current)
-                waiting.pop(current, None)
-                near = self.learners[current].candidates.tolist()
-                current = next((other for other in near if other in waiting), None)
-        return order
