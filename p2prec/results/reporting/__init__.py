@@ -1,0 +1,1 @@
+"""From run folders to tables, figures and one page. `report.report` is the way in."""

@@ -1,0 +1,126 @@
+"""The heat map, accuracy against exposure, and the curves by round."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from p2prec.results.reporting.canvas import INK, MUTED, defense_colour, new_figure, shade, wrapped
+from p2prec.results.reporting.runs import NONE, Measure
+from p2prec.results.reporting.study import Study
+from p2prec.results.reporting.tables import Table, measure_title
+
+_MARKERS = "s^DvP<X>ph*d8H"
+_MOST_COLUMNS = 4
+
+
+def heat_map(study: Study, table: Table) -> Figure:
+    assert table.measure is not None
+    rows, columns = len(table.rows), len(table.header) - 1
+    figure = new_figure(study, table.title, max(1.5 + 1.45 * columns, 5), 1 + 0.58 * rows)
+    axes, colours = figure.subplots(), np.zeros((rows, columns, 3))
+    for y, row in enumerate(table.rows):
+        for x, entry in enumerate(row[1:]):
+            background, ink = shade(study, table.measure, entry.value)
+            colours[y, x] = to_rgb(background)
+            text = f"{entry.text}\n{wrapped(entry.note, 22)}".strip()
+            axes.text(x + 0.5, y + 0.5, text, color=ink, size=8, ha="center", va="center")
+    axes.pcolormesh(colours, edgecolors="white", linewidth=2)
+    if table.footer:
+        axes.axhline(rows - table.footer, color=INK, linewidth=1)
+    axes.set_xticks(np.arange(columns) + 0.5, [wrapped(name, 18) for name in table.header[1:]])
+    axes.set_yticks(np.arange(rows) + 0.5, [wrapped(row[0].text, 20) for row in table.rows])
+    axes.tick_params(length=0, labeltop=True, labelbottom=False)
+    axes.spines[:].set_visible(False)
+    axes.invert_yaxis()
+    return figure
+
+
+def trade_off(study: Study) -> Figure:
+    entries = len(study.attacks) + len(study.defenses) + 1
+    figure = new_figure(study, "Accuracy against exposure", 8.5, max(4.4, 1 + 0.23 * entries))
+    axes = figure.subplots()
+    attacks = [attack for attack in study.attacks if attack != NONE]
+    markers = {NONE: "o"} | {a: _MARKERS[i % len(_MARKERS)] for i, a in enumerate(attacks)}
+    for (attack, defense), cell in study.cells.items():
+        x, y = cell.estimate(study.exposure), cell.estimate(study.accuracy)
+        if x and y:
+            colour = defense_colour(study, defense)
+            axes.errorbar(x.mean, y.mean, y.margin, x.margin, "none", colour, 0.8, alpha=0.3)
+            face = "white" if attack == NONE else colour
+            axes.plot(x.mean, y.mean, markers[attack], color=colour, mfc=face, ms=7, zorder=3)
+    # An interval over few seeds can run far past what a share can be.
+    left, right = axes.get_xlim()
+    right = min(max(right, 0.05), 1.03)
+    axes.set_xlim(max(left, -0.03 * right), right)
+    axes.set_ylim(max(axes.get_ylim()[0], 0), None, auto=None)
+    axes.set_xlabel(f"{measure_title(study, study.exposure)}, lower is better")
+    axes.set_ylabel(f"{measure_title(study, study.accuracy)}, higher is better")
+    axes.grid()
+    keys = _defense_keys(study) + _popular_line(study, axes, study.accuracy)
+    for attack in study.attacks:
+        label, face = wrapped(study.attack_label(attack), 28), "white" if attack == NONE else MUTED
+        keys.append(Line2D([], [], ls="", marker=markers[attack], c=MUTED, mfc=face, label=label))
+    figure.legend(keys, [str(key.get_label()) for key in keys], loc="outside right center")
+    return figure
+
+
+def curves(study: Study, measure: Measure) -> Figure:
+    """A panel for each attack, with a line for each defense."""
+    rows = math.ceil(len(study.attacks) / _MOST_COLUMNS)
+    columns = math.ceil(len(study.attacks) / rows)
+    validating = any(record.validation for run in study.runs for record in run.progress)
+    on_validation = validating and measure == study.accuracy
+    subject = f"{measure_title(study, measure)} by round{', on validation items' * on_validation}"
+    keys = _defense_keys(study)
+    height = max(0.7 + 2.1 * rows, 1 + 0.23 * len(keys))
+    figure = new_figure(study, subject, max(1.9 + 2.2 * columns, 7), height)
+    panels = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
+    popular = []
+    for axes, attack in zip(panels, study.attacks, strict=False):
+        for defense in study.defenses:
+            curve, colour = (
+                study.cells[attack, defense].curve(measure.name),
+                defense_colour(study, defense),
+            )
+            means = np.array([point.mean for point in curve.values()])
+            margins = np.array([point.margin or 0 for point in curve.values()])
+            axes.plot(list(curve), means, color=colour, marker="o" if len(curve) == 1 else "")
+            band = np.clip([means - margins, means + margins], 0, 1)
+            axes.fill_between(list(curve), *band, color=colour, alpha=0.1, linewidth=0)
+        if measure == study.accuracy and not validating:
+            popular = _popular_line(study, axes, measure)
+        axes.set_title(wrapped(study.attack_label(attack), 26))
+        axes.set(xlabel="round", xlim=(0, study.summaries[0].rounds * 1.02))
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5]))
+        axes.grid(axis="y")
+    for axes in panels[len(study.attacks) :]:
+        axes.remove()
+    for axes in panels[::columns]:
+        axes.set_ylabel(measure.name)
+    if panels[0].get_ylim()[0] < 0:
+        panels[0].set_ylim(bottom=-0.03 * panels[0].get_ylim()[1])
+    keys += popular
+    figure.legend(keys, [str(key.get_label()) for key in keys], loc="outside right center")
+    return figure
+
+
+def _defense_keys(study: Study) -> list[Line2D]:
+    return [
+        Line2D([], [], c=defense_colour(study, d), lw=3, label=wrapped(study.defense_label(d), 28))
+        for d in study.defenses
+    ]
+
+
+def _popular_line(study: Study, axes: Axes, measure: Measure) -> list[Line2D]:
+    popular = study.popular(measure)
+    if popular is None:
+        return []
+    return [axes.axhline(popular.mean, color=MUTED, ls="--", lw=1, label="most popular")]

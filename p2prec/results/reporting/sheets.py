@@ -1,0 +1,70 @@
+"""The figures at full precision, one to a row, for a spreadsheet or a data frame."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import get_args
+
+from p2prec.results.cells import csv_text
+from p2prec.results.reporting.statistics import Estimate
+from p2prec.results.reporting.study import Against, Study
+
+_KINDS = "test", "validation", "last round", "popular", "detection"
+_NAMES = "data synthetic variant attack sees_signatures defense"
+
+
+def sheets(studies: list[Study]) -> dict[str, str]:
+    layouts = {
+        "results.csv": (_results, "kind metric n mean ci_low ci_high failed not_run"),
+        "tests.csv": (_tests, "against metric n difference ci_low ci_high p p_holm"),
+        "worst_case.csv": (_worst, "metric n mean ci_low ci_high attacks_missing"),
+        "runs.csv": (_runs, "seed folder state error kind metric value"),
+    }
+    return {
+        name: csv_text([f"{_NAMES} {columns}".split(), *(r for s in studies for r in rows(s))])
+        for name, (rows, columns) in layouts.items()
+    }
+
+
+def _names(study: Study, attack: str, defense: str) -> tuple:
+    data = (study.summaries[0].data.name, study.synthetic) if study.summaries else (None, None)
+    return *data, study.variant, attack, attack in study.sighted, defense
+
+
+def _figures(estimate: Estimate) -> tuple:
+    return estimate.n, estimate.mean, *estimate.interval
+
+
+def _results(study: Study) -> Iterator[tuple]:
+    measures = [measure for kind in _KINDS for measure in study.measures(kind)]
+    for key, cell in study.cells.items():
+        names, lacking = _names(study, *key), (cell.count("failed"), cell.count("not run"))
+        for measure in measures:
+            if estimate := cell.estimate(measure):
+                yield *names, *measure, *_figures(estimate), *lacking
+        if cell.runs and not cell.count("done"):
+            yield *names, None, None, 0, None, None, None, *lacking
+
+
+def _tests(study: Study) -> Iterator[tuple]:
+    for against in get_args(Against):
+        for measure in study.measures("test"):
+            for key, (difference, adjusted) in study.tests(measure, against).items():
+                figures = *_figures(difference), difference.p, adjusted
+                yield *_names(study, *key), against, measure.name, *figures
+
+
+def _worst(study: Study) -> Iterator[tuple]:
+    for measure in study.headline:
+        for defense in study.defenses:
+            if worst := study.worst(defense, measure):
+                figures = *_figures(worst.estimate), worst.missing
+                yield *_names(study, worst.attack, defense), measure.name, *figures
+
+
+def _runs(study: Study) -> Iterator[tuple]:
+    for run in study.runs:
+        own = *_names(study, run.attack, run.defense), run.seed, run.folder.name, run.state
+        values: list[tuple] = [(*measure, value) for measure, value in run.values.items()]
+        for figure in values or [(None, None, None)]:
+            yield *own, run.error, *figure

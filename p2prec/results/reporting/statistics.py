@@ -1,0 +1,65 @@
+"""Means with Student t intervals, paired t tests, and Holm's correction."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from statistics import fmean, stdev
+from typing import NamedTuple
+
+from scipy.special import stdtr, stdtrit
+
+LEVEL = 0.05
+
+# Differences that are equal on paper still differ by rounding.
+_ROUNDING = 1e-12
+
+
+class Estimate(NamedTuple):
+    n: int
+    mean: float
+    error: float | None
+    """The standard error of the mean. None for one seed."""
+
+    @classmethod
+    def of(cls, sample: Iterable[float]) -> Estimate | None:
+        values = list(sample)
+        if not values:
+            return None
+        error = stdev(values) / math.sqrt(len(values)) if len(values) > 1 else None
+        return cls(len(values), fmean(values), error)
+
+    @property
+    def margin(self) -> float | None:
+        """Half the width of the 95% confidence interval."""
+        if self.error is None:
+            return None
+        return float(stdtrit(self.n - 1, 1 - LEVEL / 2)) * self.error
+
+    @property
+    def interval(self) -> tuple[float, float] | tuple[None, None]:
+        margin = self.margin
+        return (None, None) if margin is None else (self.mean - margin, self.mean + margin)
+
+    @property
+    def p(self) -> float | None:
+        """Two-sided, against a true mean of zero. None where t has no variance to go by."""
+        if self.error is None:
+            return None
+        if self.error < _ROUNDING:
+            return 1.0 if abs(self.mean) < _ROUNDING else None
+        return 2 * float(stdtr(self.n - 1, -abs(self.mean) / self.error))
+
+
+def paired(after: dict[int, float], before: dict[int, float]) -> Estimate | None:
+    """The difference, over the seeds that both have."""
+    return Estimate.of(value - before[seed] for seed, value in after.items() if seed in before)
+
+
+def holm(ps: list[float | None]) -> list[float | None]:
+    """Holm's step-down adjustment. A test without a p-value still counts towards the family."""
+    adjusted, floor = list(ps), 0.0
+    ranked = sorted((p, place) for place, p in enumerate(ps) if p is not None)
+    for rank, (p, place) in enumerate(ranked):
+        adjusted[place] = floor = max(floor, min(1.0, p * (len(ps) - rank)))
+    return adjusted

@@ -1,0 +1,186 @@
+"""What the tables say, whatever format they are written in."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from p2prec.results.reporting.runs import NONE, Measure
+from p2prec.results.reporting.statistics import LEVEL, Estimate
+from p2prec.results.reporting.study import Against, Cell, Study, Test
+
+METHOD = (
+    "Figures are means over seeds, on benign users, ± half the 95% confidence interval (Student t; "
+    "none for one seed); n counts the seeds. Tests are two-sided t tests paired by seed. Their "
+    "p-values are adjusted by Holm's method over all the tests in one table, and are bold below "
+    "0.05. A difference that is the same on every seed has no variance, and so no p-value."
+)
+
+_DETAILS = {
+    "test": ("All metrics", "On test items."),
+    "validation": ("Validation", "On validation items. Choose settings by these."),
+    "last round": ("Last round", "On test items after the last round, whichever round was best."),
+    "detection": (
+        "Detection",
+        "Of messages to benign receivers. auc: the chance that a hostile one is scored above a "
+        "benign one. The rates: the shares of benign and of hostile ones dropped. detected: the "
+        "share of adversaries caught.",
+    ),
+}
+
+
+class Entry(NamedTuple):
+    text: str
+    note: str = ""
+    value: float | None = None
+    """Set where a heat map shades it."""
+
+    strong: bool = False
+
+
+class Table(NamedTuple):
+    title: str
+    caption: str
+    header: list[str]
+    rows: list[list[Entry]]
+    labels: int = 1
+    """How many columns, from the left, hold words."""
+
+    footer: int = 0
+    """How many rows, from the bottom, sum up the others."""
+
+    measure: Measure | None = None
+    """Set if this is the attack-by-defense table of a measure."""
+
+
+def main_tables(study: Study) -> list[Table]:
+    return [_matrix(study, measure) for measure in study.headline]
+
+
+def test_tables(study: Study) -> list[Table]:
+    kinds: tuple[Against, ...] = "clean", "no defense"
+    found = [_tests(study, measure, against) for against in kinds for measure in study.headline]
+    return [table for table in found if table.rows]
+
+
+def detail_tables(study: Study) -> list[Table]:
+    return [_details(study, kind) for kind in _DETAILS if study.measures(kind)]
+
+
+def unfinished_tables(study: Study) -> list[Table]:
+    seeds: dict[tuple[str, ...], list[str]] = {}
+    for run in study.runs:
+        if run.state != "done":
+            names = study.attack_label(run.attack), study.defense_label(run.defense)
+            seeds.setdefault((*names, run.state, run.error), []).append(str(run.seed))
+    rows = [
+        [Entry(text) for text in (*key[:2], ", ".join(own), *key[2:])] for key, own in seeds.items()
+    ]
+    header = ["attack", "defense", "seeds", "state", "error"]
+    table = Table("Runs without a result", "They count in no mean and no test.", header, rows, 5)
+    return [table] if rows else []
+
+
+def measure_title(study: Study, measure: Measure) -> str:
+    return f"{'Exposure' if measure == study.exposure else 'Accuracy'} ({measure.name})"
+
+
+def _number(estimate: Estimate, sign: str = "") -> str:
+    margin = "" if estimate.margin is None else f" ± {estimate.margin:.4f}"
+    return f"{estimate.mean:{sign}z.4f}{margin}"
+
+
+def _mean(estimate: Estimate | None) -> Entry:
+    return Entry(_number(estimate), f"n={estimate.n}", estimate.mean) if estimate else Entry("-")
+
+
+def _cell(cell: Cell, measure: Measure) -> Entry:
+    lacking = {state: cell.count(state) for state in ("failed", "not run") if cell.count(state)}
+    counts = [f"{count} {state}" for state, count in lacking.items()]
+    if estimate := cell.estimate(measure):
+        entry = _mean(estimate)
+        return entry._replace(note=", ".join([entry.note, *counts]))
+    if len(lacking) > 1:
+        return Entry("failed", ", ".join(["n=0", *counts]))
+    return Entry(next(iter(lacking)), "n=0") if lacking else Entry("-")
+
+
+def _worst(study: Study, defense: str, measure: Measure) -> Entry:
+    worst = study.worst(defense, measure)
+    if worst is None:
+        return Entry("-")
+    note = study.attack_label(worst.attack) + f"; {worst.missing} missing" * bool(worst.missing)
+    return _mean(worst.estimate)._replace(note=note)
+
+
+def _matrix(study: Study, measure: Measure) -> Table:
+    rows = [
+        [Entry(study.attack_label(a)), *(_cell(study.cells[a, d], measure) for d in study.defenses)]
+        for a in study.attacks
+    ]
+    attacked = study.attacks != [NONE]
+    if attacked:
+        rows.append([Entry("worst case"), *(_worst(study, d, measure) for d in study.defenses)])
+    caption = (
+        "The share of benign users whose list holds a target; lower is better."
+        if measure == study.exposure
+        else "On benign users' test items; higher is better."
+    )
+    if study.measures("last round"):
+        caption += " At each run's round of best validation recall."
+    if popular := study.popular(measure):
+        caption += f" The most-popular ranker has {_number(popular)}."
+    header = ["attack", *map(study.defense_label, study.defenses)]
+    return Table(measure_title(study, measure), caption, header, rows, 1, int(attacked), measure)
+
+
+def _test(test: Test | None) -> Entry:
+    if test is None:
+        return Entry("-")
+    p, n = test.adjusted, test.difference.n
+    if p is None:
+        verdict = "no test" if n == 1 else "no variance"
+    else:
+        verdict = "p<0.001" if p < 0.001 else f"p={p:.3f}"
+    strong = p is not None and p < LEVEL
+    return Entry(_number(test.difference, "+"), f"{verdict}, n={n}", strong=strong)
+
+
+def _tests(study: Study, measure: Measure, against: Against) -> Table:
+    tests = study.tests(measure, against)
+    defenses = [d for d in study.defenses if any((a, d) in tests for a in study.attacks)]
+    rows = [
+        [Entry(study.attack_label(a)), *(_test(tests.get((a, d))) for d in defenses)]
+        for a in study.attacks
+        if any((a, d) in tests for d in defenses)
+    ]
+    title, caption = {
+        "clean": ("attack against clean", "Attacked minus clean, under the same defense."),
+        "no defense": (
+            "defense against no defense",
+            "Defended minus undefended, under the same attack.",
+        ),
+    }[against]
+    header = ["attack", *map(study.defense_label, defenses)]
+    return Table(f"{measure_title(study, measure)}: {title}", caption, header, rows)
+
+
+def _details(study: Study, kind: str) -> Table:
+    measures, rows = study.measures(kind), []
+    for (attack, defense), cell in study.cells.items():
+        found = [cell.estimate(measure) for measure in measures]
+        if any(found):
+            names = study.attack_label(attack), study.defense_label(defense)
+            rows.append(_detail_row(names, found))
+    if kind == "test":
+        rows.append(_detail_row(("most popular", ""), [study.popular(m) for m in measures]))
+    names_of_measures = [
+        m.name.replace("_", " ") if kind == "detection" else m.name for m in measures
+    ]
+    header = ["attack", "defense", "n", *names_of_measures]
+    return Table(*_DETAILS[kind], header, rows, 2, int(kind == "test"))
+
+
+def _detail_row(names: tuple[str, str], found: list[Estimate | None]) -> list[Entry]:
+    n = max((estimate.n for estimate in found if estimate), default=0)
+    entries = [Entry(_number(e), f"n={e.n}" * (e.n != n)) if e else Entry("-") for e in found]
+    return [*map(Entry, (*names, str(n))), *entries]
