@@ -10,8 +10,10 @@ if TYPE_CHECKING:
 
     from p2prec.api import estimate, inspect, resume, run, sweep
     from p2prec.attacks.base import Attack
+    from p2prec.cli.bar import Bar
     from p2prec.defenses.base import Defense
     from p2prec.errors import InputError, RunError
+    from p2prec.experiment.progress import Progress
     from p2prec.messages.gradient import Gradient
     from p2prec.messages.inbox import Inbox
     from p2prec.models.base import Model
@@ -27,8 +29,10 @@ _MODULES = {
     "pydantic": ("Field",),
     "p2prec.api": ("estimate", "inspect", "resume", "run", "sweep"),
     "p2prec.attacks.base": ("Attack",),
+    "p2prec.cli.bar": ("Bar",),
     "p2prec.defenses.base": ("Defense",),
     "p2prec.errors": ("InputError", "RunError"),
+    "p2prec.experiment.progress": ("Progress",),
     "p2prec.messages.gradient": ("Gradient",),
     "p2prec.messages.inbox": ("Inbox",),
     "p2prec.models.base": ("Model",),
@@ -43,6 +47,7 @@ _MODULES = {
 __all__ = [
     "Adversary",
     "Attack",
+    "Bar",
     "Defense",
     "Field",
     "Gradient",
@@ -53,6 +58,7 @@ __all__ = [
     "NeighborRule",
     "Pairs",
     "Peer",
+    "Progress",
     "Result",
     "RunError",
     "__version__",
@@ -66,7 +72,13 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name == "testing":
+        return import_module("p2prec.testing")
     for module, names in _MODULES.items():
         if name in names:
             return getattr(import_module(module), name)
     raise AttributeError(f"module 'p2prec' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from p2prec.config.defaults import Layer, merged
-from p2prec.config.grid import expand
-from p2prec.config.parsing import nested, parse, read_config
+from p2prec.config.defaults import merged
+from p2prec.config.grid import Cell, expand
+from p2prec.config.parsing import labels, nested, parse, read_config
+from p2prec.config.schema import Config
 from p2prec.deferred import deferred
-from p2prec.errors import InputError
+from p2prec.errors import InputError, RunError
 from p2prec.experiment.progress import Progress
 
 if TYPE_CHECKING:
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 running = deferred("p2prec.experiment.running")
 sweeping = deferred("p2prec.experiment.sweeping")
 inspection = deferred("p2prec.experiment.inspection")
+folders = deferred("p2prec.results.folder")
 
 Source = Mapping[str, Any] | str | os.PathLike | None
 
@@ -36,25 +39,28 @@ def run(
     """Run one experiment.
 
     `config` is a dict shaped like config.toml, or the path of such a file. Keyword `settings`
-    override it: `attack="pamn"`, `neighbors={"count": 20}`. `data` may be a DataFrame. The run
-    folder is kept only if `out` is given.
+    override it: `attack="pamn"`, `neighbors={"count": 20}`. `data` may be a DataFrame, and a
+    method may be a class. The run folder is kept only if `out` is given.
     """
-    layer, frame = _gather(config, settings)
-    checked = parse(layer)
-    return running.start(checked, frame, None if out is None else Path(out), progress or Progress())
+    checked, frame = _gather(config, settings)
+    watcher = _watcher(progress)
+    if out is None:
+        return running.start(checked, frame, None, watcher)
+    folder = _destination(out)
+    with _removed_if_nothing_ran(folder):
+        return running.start(checked, frame, folder, watcher)
 
 
 def resume(
     folder: str | os.PathLike, *, address: str | None = None, progress: Progress | None = None
 ) -> Result:
     """Finish an interrupted run from its last checkpoint, on another cluster if one is given."""
-    return running.resume(Path(folder), nested({"address": address}), progress or Progress())
+    return running.resume(Path(folder), nested({"address": address}), _watcher(progress))
 
 
 def inspect(config: Source = None, /, **settings: Any) -> dict[str, Any]:
     """Counts of the data before and after filtering, and the memory that a run on it needs."""
-    layer, frame = _gather(config, settings)
-    checked = parse(layer)
+    checked, frame = _gather(config, settings)
     return inspection.inspect(checked, frame)
 
 
@@ -67,31 +73,82 @@ def sweep(
     **settings: Any,
 ) -> list[CellStatus]:
     """Run every cell of a grid that is not yet done in `out`. `settings` override its base."""
-    cells = expand(grid, nested(settings))
-    return sweeping.sweep(cells, Path(out), shard, progress or Progress())
+    cells, folder = _cells(grid, settings), _destination(out)
+    return sweeping.sweep(cells, folder, shard, _watcher(progress))
 
 
 def estimate(
     grid: Source, out: str | os.PathLike, *, shard: tuple[int, int] = (1, 1), **settings: Any
 ) -> list[CellStatus]:
     """What `sweep` would run, with each cell's time and memory. Nothing is written."""
-    cells = expand(grid, nested(settings))
+    cells = _cells(grid, settings)
     return sweeping.estimate(cells, Path(out), shard)
 
 
-def _gather(config: Source, settings: Mapping[str, Any]) -> tuple[Layer, object | None]:
-    """One layer of settings, and the DataFrame if one was given as the data."""
-    layers, frame = [], None
+def _gather(config: Source, settings: Mapping[str, Any]) -> tuple[Config, object | None]:
+    """The checked settings, and the DataFrame if one was given as the data."""
+    saved, frame = {}, None
     if isinstance(config, str | os.PathLike):
-        layers.append(read_config(Path(config)))
-        config = None
+        saved, config = read_config(Path(config)), None
     if not isinstance(config, Mapping | None):
         raise InputError("The config must be a dict or a path. Pass a DataFrame as data=frame.")
+    layers = [saved]
     for given in map(dict, (config or {}, settings)):
-        for key in "data", "data.source":
-            if hasattr(given.get(key), "columns"):
-                frame = given.pop(key)
+        if _is_frame(given.get("data")):
+            given["data"] = {"source": given["data"]}
         layers.append(nested(given))
-        if hasattr(layers[-1].get("data", {}).get("source"), "columns"):
-            frame = layers[-1]["data"].pop("source")
-    return merged(*layers), frame
+    layer = merged(*layers)
+    if _is_frame(layer.get("data", {}).get("source")):
+        frame = layer["data"].pop("source")
+    # A saved config has tables for its own methods, which the settings may have replaced.
+    return parse(layer, labels(saved)), frame
+
+
+def _is_frame(value: object) -> bool:
+    return hasattr(type(value), "columns")
+
+
+def _cells(grid: Source, settings: Mapping[str, Any]) -> list[Cell]:
+    if not isinstance(grid, Mapping | str | os.PathLike | None):
+        raise InputError("The grid must be a dict or the path of a TOML file.")
+    if _is_frame(settings.get("data")) or (
+        isinstance(grid, Mapping) and _is_frame(grid.get("data"))
+    ):
+        raise InputError("A sweep reads its data from a file. Save the DataFrame as Parquet.")
+    return expand(grid, nested(settings))
+
+
+def _watcher(progress: Progress | None) -> Progress:
+    if not isinstance(progress, Progress | None):
+        raise InputError("progress must be a p2prec.Progress, such as p2prec.Bar().")
+    return progress or Progress()
+
+
+def _destination(out: object) -> Path:
+    if not isinstance(out, str | os.PathLike):
+        raise InputError(f"out must be the path of a folder, not {out!r}.")
+    folder = Path(out).expanduser()
+    for parent in folder.parents:
+        if parent.is_file():
+            raise InputError(f"Cannot create {folder}: {parent} is a file. Choose another --out.")
+    return folder
+
+
+@contextmanager
+def _removed_if_nothing_ran(out: Path) -> Iterator[None]:
+    """After a failure before the first round ends, the same command can be given again."""
+    made = [path for path in (out, *out.parents) if not path.exists()]
+    was_empty = bool(made) or (out.is_dir() and not any(out.iterdir()))
+    try:
+        yield
+    except (InputError, RunError):
+        folder, log = folders.RunFolder(out), out / "rounds.jsonl"
+        # The lock fails if another command has taken the folder meanwhile.
+        with suppress(InputError, OSError):
+            if was_empty and folder.started and not (log.exists() and log.stat().st_size):
+                with folder.locked():
+                    for entry in out.iterdir():
+                        entry.unlink()
+                for path in made:
+                    path.rmdir()
+        raise

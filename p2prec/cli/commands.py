@@ -10,7 +10,7 @@ import tempfile
 import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,8 @@ from p2prec.cli import display, listing
 from p2prec.cli.bar import Bar
 from p2prec.cli.main import FLAGS
 from p2prec.config.defaults import merged
-from p2prec.config.parsing import assignment, nested
+from p2prec.config.parsing import assignment, nested, unknown_setting
+from p2prec.config.schema import Config
 from p2prec.errors import InputError, RunError
 
 _DEMO = {"grid": {"attack": ["pamn"], "defense": ["none", "ucsu"]}}
@@ -27,7 +28,11 @@ _DEMO = {"grid": {"attack": ["pamn"], "defense": ["none", "ucsu"]}}
 
 def _settings(arguments: Namespace) -> dict[str, Any]:
     flags = nested({name: getattr(arguments, name, None) for name in FLAGS})
-    return merged(flags, *map(assignment, arguments.set or ()))
+    settings = merged(flags, *map(assignment, arguments.set or ()))
+    # Checked here, or `--set out=x` would collide with the API's own keywords.
+    for key in sorted(settings.keys() - Config.model_fields.keys()):
+        raise unknown_setting(key, Config.model_fields)
+    return settings
 
 
 @contextmanager
@@ -37,7 +42,9 @@ def _resumable(folder: Path) -> Iterator[None]:
         with redirect_stdout(sys.stderr):
             yield
     except (KeyboardInterrupt, RunError) as stop:
-        if (folder / "config.toml").exists():
+        # Without a checkpoint, resuming a failed run would only repeat the failure.
+        needed = "checkpoints/round-*" if isinstance(stop, RunError) else "config.toml"
+        if any(folder.glob(needed)):
             stop.add_note(f"\nTo continue: p2prec resume {shlex.quote(str(folder))}")
         raise
 
@@ -64,8 +71,9 @@ def run(arguments: Namespace) -> None:
         with _resumable(out):
             result = p2prec.run(arguments.config, out=out, progress=Bar(), **settings)
     finally:
+        # This removes them only if they are empty.
         for folder in (out, out.parent) if not arguments.out else ():
-            if not any(folder.iterdir()):
+            with suppress(OSError):
                 folder.rmdir()
     _show(result.summary, arguments, lambda: display.result(result))
 
@@ -112,7 +120,8 @@ def recommend(arguments: Namespace) -> None:
 
 
 def data(arguments: Namespace) -> None:
-    found = p2prec.inspect(_settings(arguments))
+    with redirect_stdout(sys.stderr):
+        found = p2prec.inspect(_settings(arguments))
     _show(found, arguments, lambda: display.inspection(found))
 
 

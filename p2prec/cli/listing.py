@@ -5,11 +5,10 @@ import textwrap
 from pydantic import BaseModel
 
 from p2prec.config import manual
-from p2prec.config.catalog import ROLES
+from p2prec.config.catalog import ROLES, find, label, section_of
 from p2prec.config.parsing import SECTIONS
-from p2prec.config.plugins import Plugin
 from p2prec.config.schema import Config
-from p2prec.errors import InputError, unknown
+from p2prec.errors import unknown
 from p2prec.method import Method
 
 _OTHER_DEFAULTS = "These are the peer-to-peer defaults. A run's config.toml has the values it used."
@@ -20,10 +19,8 @@ def describe(name: str | None) -> str:
         groups = [_settings(Config, ""), *(_settings(k, f"{s}.") for s, k in SECTIONS.items())]
         return "\n\n".join([*groups, _OTHER_DEFAULTS])
     if name is not None and ":" in name:
-        kind = Plugin.read(name).load()
-        if not (isinstance(kind, type) and issubclass(kind, Method)):
-            raise InputError(f"{name} is no attack, defense, model, neighbour rule or metric.")
-        return _method(name, kind, "")
+        section = section_of(name)
+        return _method(label(name), find(section, name).kind, f"{section}.")
     blocks = []
     for section, role in ROLES.items():
         chosen = {key: path for key, path in role.builtin.items() if name in (None, key)}

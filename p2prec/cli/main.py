@@ -103,4 +103,4 @@ def main(argv: list[str] | None = None) -> int:
 def _say(*parts: object) -> None:
     from p2prec.cli.text import plain
 
-    print(plain(" ".join(map(str, parts))), file=sys.stderr)
+    print(plain(" ".join(map(str, parts)).replace(" \n", "\n")), file=sys.stderr)

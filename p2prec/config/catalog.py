@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
+import ast
+import inspect
+import sys
+from collections.abc import Iterator
+from difflib import get_close_matches
 from pkgutil import resolve_name
 from typing import NamedTuple
 
+from pydantic import PydanticUserError
+
 from p2prec.config.plugins import Plugin
+from p2prec.config.schema import Config
 from p2prec.errors import InputError, unknown
 from p2prec.method import Method
 
@@ -128,6 +136,65 @@ def find(section: str, name: str) -> Found:
     kind, base = plugin.load(), role.load(role.base)
     if not (isinstance(kind, type) and issubclass(kind, base)):
         raise InputError(f"{name} is no {role.noun}: make it a subclass of p2prec.{base.__name__}.")
-    if not any(map(kind.overrides, role.required)):
-        raise InputError(f"{name} would do nothing. Define one of: {', '.join(role.required)}.")
+    for mistake in _mistakes(section, kind, plugin):
+        raise InputError(f"{name} {mistake}")
     return Found(plugin.reference, kind, plugin)
+
+
+def section_of(name: str) -> str:
+    """The section of the config in which the plug-in `name` belongs."""
+    kind = Plugin.read(name).load()
+    for section, role in ROLES.items():
+        if isinstance(kind, type) and issubclass(kind, role.load(role.base)):
+            return section
+    raise InputError(f"{name} is no attack, defense, model, neighbour rule or metric.")
+
+
+def _mistakes(section: str, kind: type[Method], plugin: Plugin) -> Iterator[str]:
+    """What would otherwise do nothing without a word, or fail only once the actors are up."""
+    role = ROLES[section]
+    base = role.load(role.base)
+    hooks = {name: f for name, f in vars(base).items() if inspect.isfunction(f) and name[0] != "_"}
+    trees = {str(plugin.root / key): ast.parse(text) for key, text in plugin.files.items()}
+    nodes = (node for tree in trees.values() for node in ast.walk(tree))
+    called = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    unused = [hook for hook in hooks if not kind.overrides(hook)]
+    for function in _functions(kind, trees):
+        if function.name == "__init__":
+            yield "defines __init__. Declare its settings as fields: `limit: float = 1.0`."
+        if function.name not in {*hooks, *called}:
+            for meant in get_close_matches(function.name, unused, n=1, cutoff=0.8):
+                yield f"defines {function.name}, which nothing calls. Did you mean {meant}?"
+        for node in ast.walk(function):
+            match node:
+                case ast.Attribute(ast.Name("self"), attribute, ast.Store()):
+                    yield (
+                        f"sets self.{attribute} in line {node.lineno}, but one instance serves "
+                        "many peers. Keep what a peer must remember in peer.state."
+                    )
+    if not any(map(kind.overrides, role.required)):
+        yield f"would do nothing. Define one of: {', '.join(role.required)}."
+    for hook, default in hooks.items():
+        parameters = list(inspect.signature(default).parameters)
+        own = inspect.getattr_static(kind, hook)
+        try:
+            if inspect.isfunction(own):
+                inspect.signature(own).bind(*parameters)
+        except TypeError:
+            yield f"must define {hook} as {hook}({', '.join(parameters)})."
+    taken = getattr(Config.model_fields[section].annotation, "model_fields", {})
+    for field in sorted(kind.model_fields.keys() & taken):
+        yield f"has a setting {field}, and {section}.{field} means something else. Rename it."
+    try:
+        kind.model_rebuild()
+    except (PydanticUserError, NameError):
+        yield "has a setting of a type that a config cannot hold. Use numbers, text or lists."
+
+
+def _functions(kind: type, trees: dict[str, ast.Module]) -> Iterator[ast.FunctionDef]:
+    """Those that the class and its bases define in the user's own files."""
+    for each in kind.__mro__:
+        file = getattr(sys.modules.get(each.__module__), "__file__", "")
+        for node in trees[file].body if file in trees else ():
+            if isinstance(node, ast.ClassDef) and node.name == each.__name__:
+                yield from (entry for entry in node.body if isinstance(entry, ast.FunctionDef))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from p2prec.config.catalog import ROLES, chain, find, label
 from p2prec.config.plugins import Plugin
 from p2prec.config.schema import Config
-from p2prec.errors import Refusal
+from p2prec.errors import InputError, Refusal
 
 if TYPE_CHECKING:
     from p2prec.attacks.base import Attack
@@ -50,6 +50,8 @@ class Methods:
                 method = found.kind.model_validate(choice.methods[label(name)])
                 built[section][label(name)] = method
                 plugins += [found.plugin] if found.plugin else []
+                if found.plugin and section == "model":
+                    _try_network(method, found.plugin)
                 for need in sorted(method.needs) if config.topology == "federated" else ():
                     reason = _SERVER_LACKS.get(need, f"it needs {need}")
                     raise Refusal(f"{label(name)} cannot run in the federated mode: {reason}.")
@@ -64,3 +66,14 @@ class Methods:
         attack = next(iter(built["attack"].values()), None)
         defenses = tuple(built["defense"].values())
         return cls(model, rule, attack, defenses, built["evaluation"], tuple(plugins))
+
+
+def _try_network(model: Any, plugin: Plugin) -> None:
+    """The memory plan needs the network's size, so this hook runs before any other."""
+    try:
+        sum(model.sizes)
+    except Exception as error:
+        raise InputError(
+            f"{label(plugin.reference)}.initial_network must return a dict of arrays. It gave "
+            f"{plugin.explain(error)}"
+        ) from error

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import os
+import re
+import reprlib
 import tomllib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,8 +16,9 @@ from pydantic import BaseModel, ValidationError
 from p2prec.config.catalog import ROLES, chain, find, label
 from p2prec.config.defaults import Layer, merged, with_defaults
 from p2prec.config.methods import Methods
+from p2prec.config.plugins import reference_to
 from p2prec.config.schema import Choice, Config
-from p2prec.errors import InputError, unknown
+from p2prec.errors import InputError
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -31,23 +36,32 @@ def nested(values: Mapping[str, Any]) -> Layer:
     """Expand `"attack.fraction": 0.05` and `"attack": "pamn"` into sections. None is unset."""
     layers = []
     for key, value in values.items():
-        if isinstance(value, Path):
-            value = str(value)
         head, dot, rest = str(key).partition(".")
+        value = _dotted(value)
         if dot:
             value = {rest: value}
         if head in _SHORTHAND and isinstance(value, str):
             value = {_SHORTHAND[head]: value}
         if head in SECTIONS and value is not None and not isinstance(value, Mapping):
-            raise InputError(f"{head} is a section. Set one of its keys, not {head}={value!r}.")
+            example = _SHORTHAND.get(head) or _keys(SECTIONS[head])[0]
+            raise InputError(
+                f"{head} is a section, and cannot be {_shown(value)}. Set one of its keys, "
+                f"such as {head}.{example}."
+            )
         if value is not None:
             layers.append({head: _dotted(value)})
     return merged(*layers)
 
 
 def _dotted(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, type):
+        return reference_to(value)
+    if isinstance(value, list | tuple):
+        return [_dotted(entry) if isinstance(entry, type) else entry for entry in value]
     if not isinstance(value, Mapping):
-        return str(value) if isinstance(value, Path) else value
+        return value
     layers = []
     for key, entry in value.items():
         head, dot, rest = str(key).partition(".")
@@ -63,6 +77,9 @@ def assignment(text: str) -> Layer:
         raise InputError(f"--set takes section.key=value, not {text!r}.")
     if value[:1] not in ("[", "{", '"', "'"):
         return nested({key: value})
+    # The shell takes the quotes out of ["007"], and TOML would refuse 007 or read 1.50 as 1.5.
+    if bare := re.fullmatch(r"""\[([^][{}"']*)\]""", value):
+        return nested({key: [entry.strip() for entry in bare[1].split(",") if entry.strip()]})
     try:
         return nested({key: tomllib.loads(f"value = {value}")["value"]})
     except tomllib.TOMLDecodeError as error:
@@ -77,7 +94,8 @@ def read_toml(path: Path) -> Layer:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check its path.") from error
     except ValueError as error:
-        raise InputError(f"{path} is not valid TOML in UTF-8: {error}") from error
+        hint = "" if path.suffix == ".toml" else " If it holds ratings, give it as --data."
+        raise InputError(f"{path} is not valid TOML in UTF-8: {error}.{hint}") from error
 
 
 def anchored(layer: Layer, folder: Path) -> Layer:
@@ -89,13 +107,14 @@ def anchored(layer: Layer, folder: Path) -> Layer:
 
     def plugin(reference: Any) -> Any:
         source, colon, name = str(reference).rpartition(":")
-        return f"{place(source)}:{name}" if colon and source.endswith(".py") else reference
+        file = source.removesuffix(".py") + ".py"
+        return f"{place(file)}:{name}" if colon and (folder / file).is_file() else reference
 
     layer = merged(layer)
     for section, key in _PATHS:
         if key in layer.get(section, {}):
             layer[section][key] = place(layer[section][key])
-    if "path" in (rule := layer.get("neighbors", {}).get("file", {})):
+    if isinstance(rule := layer.get("neighbors", {}).get("file"), dict) and "path" in rule:
         rule["path"] = place(rule["path"])
     for section in ROLES:
         values = layer.get(section, {})
@@ -109,6 +128,15 @@ def anchored(layer: Layer, folder: Path) -> Layer:
 
 def read_config(path: Path) -> Layer:
     return anchored(nested(read_toml(path)), path.parent)
+
+
+def labels(layer: Layer) -> set[str]:
+    """Those of the methods that `layer` names."""
+    names = [str(layer.get(section, {}).get("name", "")) for section in ROLES]
+    metrics = layer.get("evaluation", {}).get("metrics", [])
+    return {
+        label(str(link)) for link in [*metrics, *(link for name in names for link in chain(name))]
+    }
 
 
 def parse(given: Layer, other_labels: Collection[str] = ()) -> Config:
@@ -131,12 +159,27 @@ def validated(kind: type[Model], values: Mapping[str, Any], prefix: str) -> Mode
     except ValidationError as error:
         first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
     key = prefix + str(first["loc"][0]) if first["loc"] else ""
-    reason = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    reason = re.sub(r"^(Value error,|Input|String) |, unable to parse.*", "", first["msg"])
     if first["type"] == "extra_forbidden":
-        raise unknown("setting", key, [prefix + name for name in _keys(kind)])
+        raise unknown_setting(key, [prefix + name for name in _keys(kind)])
     if first["type"] == "missing":
         raise InputError(f"{key} has no default. Give it, as in --set {key}=VALUE.")
-    raise InputError(f"{key} cannot be {first['input']!r}: {reason}." if key else reason)
+    raise InputError(f"{key} cannot be {_shown(first['input'])}: {reason}." if key else reason)
+
+
+def unknown_setting(key: str, known: Iterable[str], advice: str = "") -> InputError:
+    """The likeliest meant is a key of that name in another section, or else one of `known`."""
+    section, _, name = key.rpartition(".")
+    names = {each.rpartition(".")[2]: each for each in known}
+    meant = [f"{other}.{name}" for other, kind in SECTIONS.items() if name in _keys(kind)]
+    meant += [name] if section and name in Config.model_fields else []
+    meant = meant or [names[close] for close in get_close_matches(name.lower(), names, n=1)]
+    hint = f" Did you mean {' or '.join(map(repr, meant))}?" if meant else ""
+    return InputError(f"Unknown setting {key!r}.{hint} {advice or 'See `p2prec list settings`.'}")
+
+
+def _shown(value: Any) -> str:
+    return repr(value) if isinstance(value, str) else " ".join(reprlib.repr(value).split())
 
 
 def _keys(kind: type[BaseModel]) -> list[str]:
@@ -171,7 +214,9 @@ def _choice(
                 validated(find(section, key).kind, value, f"{section}.{key}.")
         elif not (isinstance(value, dict) and key in other_labels):
             known = [*own, *(name for method in kinds.values() for name in _keys(method))]
-            raise unknown("setting", f"{section}.{key}", {f"{section}.{name}" for name in known})
+            chosen = f"With {ROLES[section].noun} {'+'.join(kinds) or 'none'}"
+            advice = f"{chosen}, {section} takes: {', '.join(dict.fromkeys(known))}."
+            raise unknown_setting(f"{section}.{key}", [f"{section}.{k}" for k in known], advice)
 
     methods = {}
     for name, method in kinds.items():

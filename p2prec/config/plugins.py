@@ -20,8 +20,13 @@ from types import ModuleType
 
 from p2prec.errors import InputError, unknown
 
-_loaded: dict[str, ModuleType] = {}
-"""By digest, so an edited file is loaded afresh and an unchanged one only once."""
+_sources: dict[str, bytes] = {}
+"""By name, the text from which each module of a plug-in was imported."""
+
+_roots: set[str] = set()
+"""The folders that plug-ins have put on the import path."""
+
+_loading: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,9 @@ class Plugin:
     @classmethod
     def read(cls, reference: str) -> Plugin:
         source, _, name = reference.rpartition(":")
+        if Path(f"{source}.py").is_file():
+            # By its path, it is found again when the run is resumed from another folder.
+            source += ".py"
         if source.endswith(".py"):
             path = Path(source).expanduser().resolve()
             if not path.is_file():
@@ -43,9 +51,14 @@ class Plugin:
             root, reference, start = path.parent, f"{path}:{name}", [path]
         else:
             top = source.partition(".")[0]
-            spec = PathFinder.find_spec(top, [str(Path.cwd()), *sys.path]) if top else None
+            importlib.invalidate_caches()
+            folders = [str(Path.cwd()), *sys.path]
+            spec = PathFinder.find_spec(top, folders) if top.isidentifier() else None
             if spec is None:
-                raise InputError(f"No module {top!r} is installed or in this folder ({reference}).")
+                raise InputError(
+                    f"No module {top!r} is installed or in this folder. Check {reference}, or "
+                    "give a path, as in folder/file.py:Class."
+                )
             places = spec.submodule_search_locations or [str(spec.origin)]
             root = Path(next(iter(places))).resolve().parent
             start = list(_modules(root, top))
@@ -68,46 +81,98 @@ class Plugin:
 
     def load(self) -> object:
         source, _, name = self.reference.rpartition(":")
-        if self.digest not in _loaded:
-            try:
-                _loaded[self.digest] = self._import(source)
-            except Exception as error:
-                frames = traceback.extract_tb(error.__traceback__)
-                own = [f for f in frames if f.filename.startswith(str(self.root))] or frames
-                raise InputError(
-                    f"Cannot load {self.reference}: {type(error).__name__}: {error} "
-                    f"({own[-1].filename}, line {own[-1].lineno})"
-                ) from error
-        members = vars(_loaded[self.digest])
-        if name not in members:
-            classes = [key for key, value in members.items() if isinstance(value, type)]
-            raise unknown(f"class in {source}:", name, classes)
-        return members[name]
+        if self.digest in _loading:
+            raise InputError(
+                'It starts a run as it is imported. Put that under `if __name__ == "__main__":`.'
+            )
+        _loading.add(self.digest)
+        try:
+            module = self._import(source)
+        except (Exception, SystemExit) as error:
+            raise InputError(f"Cannot load {self.reference}: {self.explain(error)}") from error
+        finally:
+            _loading.discard(self.digest)
+        if not hasattr(module, name):
+            own = [
+                key
+                for key, value in vars(module).items()
+                if isinstance(value, type) and not value.__module__.startswith("p2prec.")
+            ]
+            if not own:
+                raise InputError(f"{source} defines no class. Has the file been saved?")
+            raise unknown(f"class in {source}:", name, own)
+        return getattr(module, name)
+
+    def forget(self) -> None:
+        """Make the next `load` import it anew, as another process would."""
+        sys.modules.pop(self._alias, None)
+        for name in self._imported():
+            del sys.modules[name]
+
+    def explain(self, error: BaseException) -> str:
+        """One line on an exception, with the place in this plug-in where it arose."""
+        text = str(error).partition("\n")[0]
+        if getattr(error, "code", None) == "model-field-missing-annotation":
+            text = text.partition(". All")[0] + ". A setting needs a type: `limit: float = 1.0`."
+        elif not isinstance(error, InputError):
+            text = f"{type(error).__name__}: {text}"
+        own = {str(self.root / key) for key in self.files}
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in own]
+        return f"{text} ({frames[-1].filename}, line {frames[-1].lineno})" if frames else text
+
+    @property
+    def _alias(self) -> str:
+        """The module name of its file. Two files of one name can so take part in one run."""
+        return f"p2prec_plugin_{self.digest[:16]}"
+
+    @property
+    def _texts(self) -> dict[str, bytes]:
+        return {
+            key.removesuffix(".py").removesuffix("/__init__").replace("/", "."): text
+            for key, text in self.files.items()
+        }
+
+    def _imported(self) -> list[str]:
+        """Its modules that are imported now, in any version; never a library of the same name."""
+        folders = {self.root, *map(Path, _roots)}
+        paths = {str(folder / key) for folder in folders for key in self.files}
+        return [
+            name
+            for name in self._texts
+            if getattr(sys.modules.get(name), "__file__", None) in paths
+        ]
 
     def _import(self, source: str) -> ModuleType:
-        root = self._folder()
-        modules = {key.removesuffix(".py").removesuffix("/__init__") for key in self.files}
-        for name in (module.replace("/", ".") for module in modules):
-            # Drop an earlier version of a helper module, but never a library of the same name.
-            origin = getattr(sys.modules.get(name), "__file__", None) or ""
-            if any(Path(origin).is_relative_to(folder) for folder in _roots):
+        texts, imported = self._texts, self._imported()
+        if any(_sources.get(name) != texts[name] for name in imported):
+            for name in imported:
                 del sys.modules[name]
-        _roots.add(root)
-        sys.path[:] = [entry for entry in sys.path if entry != str(root)]
-        others = [i for i, entry in enumerate(sys.path) if Path(entry) in _roots]
-        sys.path.insert(others[0] if others else len(sys.path), str(root))
+        _sources.update(texts)
+        name = self._alias if source.endswith(".py") else source
+        if name in sys.modules:
+            return sys.modules[name]
+
+        # Behind the libraries, which a user's file must not replace, but before other plug-ins.
+        root = str(self._folder())
+        if root in _roots or root not in sys.path:
+            _roots.add(root)
+            sys.path[:] = [entry for entry in sys.path if entry != root]
+            others = [place for place, entry in enumerate(sys.path) if entry in _roots]
+            sys.path.insert(others[0] if others else len(sys.path), root)
         importlib.invalidate_caches()
         # Cached bytecode is keyed by size and second, so it can miss a quick edit.
         before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
         try:
-            if not source.endswith(".py"):
-                return importlib.import_module(source)
-            name = f"p2prec_plugin_{self.digest[:16]}"
-            spec = spec_from_file_location(name, root / Path(source).name)
+            if name == source:
+                return importlib.import_module(name)
+            spec = spec_from_file_location(name, Path(root, Path(source).name))
             assert spec is not None and spec.loader is not None
             module = sys.modules[name] = module_from_spec(spec)
             spec.loader.exec_module(module)
             return module
+        except BaseException:
+            sys.modules.pop(name, None)
+            raise
         finally:
             sys.dont_write_bytecode = before
 
@@ -124,7 +189,17 @@ class Plugin:
         return copy
 
 
-_roots: set[Path] = set()
+def reference_to(kind: type) -> str:
+    """How a config names a class that was given as an object."""
+    module = sys.modules.get(kind.__module__)
+    file = getattr(module, "__file__", None)
+    if file is None or "." in kind.__qualname__:
+        raise InputError(
+            f"Actors load {kind.__name__} from its source. Define it at the top level of a .py "
+            "file, not in a notebook or a function."
+        )
+    package = getattr(module, "__package__", None) and kind.__module__ != "__main__"
+    return f"{kind.__module__ if package else file}:{kind.__name__}"
 
 
 def _imports(path: Path, source: bytes) -> Iterator[str]:
@@ -132,6 +207,8 @@ def _imports(path: Path, source: bytes) -> Iterator[str]:
         tree = ast.parse(source)
     except SyntaxError as error:
         raise InputError(f"Cannot load {path}: {error.msg} (line {error.lineno}).") from error
+    except ValueError as error:
+        raise InputError(f"Cannot load {path}: {error}. Save it as UTF-8.") from error
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name.partition(".")[0] for alias in node.names)
