@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -10,13 +11,15 @@ from typing import Any, NamedTuple
 
 from p2prec.config.catalog import ROLES, chain, label
 from p2prec.config.defaults import Layer, merged
-from p2prec.config.parsing import SECTIONS, anchored, nested, parse, read_toml
+from p2prec.config.parsing import anchored, nested, parse, read_toml
 from p2prec.config.schema import Config
 from p2prec.errors import InputError, Refusal
 
 MOST_CELLS = 10_000
 
 _FIXED = "actors", "address", "seed"
+# These choose the users and targets that are measured, so the clean run must share them.
+_CAST = "fraction", "targets", "target_count", "target_seed"
 
 
 class Cell(NamedTuple):
@@ -44,36 +47,40 @@ def expand(source: Mapping[str, Any] | str | os.PathLike | None, overrides: Laye
         advice = "Write seeds = [0, 1, 2] at the top." if key == "seed" else "Set it at the top."
         raise InputError(f"{key} cannot be an axis of the grid. {advice}")
     seeds = [base.get("seed", 0)] if seeds is None else seeds
-    if not (isinstance(seeds, list | tuple | range) and seeds):
+    listed = isinstance(seeds, list | tuple | range) and len(seeds) > 0
+    if not (listed and all(isinstance(seed, int | str) for seed in seeds)):
         raise InputError(f"seeds must be a list, such as [0, 1, 2], not {seeds!r}.")
 
     named = {}
     for role in "attack", "defense":
         fallback = base.get(role, {}).get("name", "none")
         named[role] = axes.pop(role, []) or axes.pop(f"{role}.name", [fallback])
-    pairs = list(itertools.product(named["attack"], named["defense"]))
-    pairs = [("none", "none"), *(("none", defense) for defense in named["defense"]), *pairs]
-    size = len(pairs) * len(seeds)
-    for values in axes.values():
-        size *= len(values)
+    contests = _contests(named["attack"], named["defense"])
+    size = len(contests) * len(seeds) * math.prod(map(len, axes.values()))
     if size > MOST_CELLS:
         raise InputError(f"The grid has {size:,} cells; the limit is {MOST_CELLS:,}. Split it.")
 
-    layers = {}
-    for values, (attack, defense) in itertools.product(itertools.product(*axes.values()), pairs):
-        variant = dict(zip(axes, values, strict=True))
+    layers: dict[tuple[str, str, str], tuple[dict[str, Any], Layer]] = {}
+    for *values, (attack, defense, cast) in itertools.product(*axes.values(), contests):
+        variant = dict(zip(axes, values, strict=True)) | cast
         parts = [nested(part) for part in (variant, {"attack": attack, "defense": defense})]
         layer = merged(base, *(anchored(part, folder) for part in parts))
-        shown = {key: _name(value) if key in ROLES else value for key, value in variant.items()}
-        layers[_name(attack), _name(defense), repr(shown)] = shown, layer
+        shown = {key: _shown(key, value) for key, value in variant.items()}
+        names = _name(attack), _name(defense), repr(shown)
+        if layers.setdefault(names, (shown, layer))[1] != layer:
+            raise InputError(
+                f"Two methods in the grid have one name (attack {names[0]}, defense {names[1]}"
+                f"{f', {shown}' if shown else ''}). Rename the class of one of them."
+            )
     labels = {
         label(name)
         for _, layer in layers.values()
         for role in ROLES
         for name in chain(str(layer.get(role, {}).get("name", "")))
     }
+    varied = [role for role, choices in named.items() if set(map(_name, choices)) != {"none"}]
     return [
-        Cell(attack, defense, shown, *_checked(layer | {"seed": seed}, labels))
+        Cell(attack, defense, shown, *_checked(layer | {"seed": seed}, labels, varied))
         for seed in dict.fromkeys(seeds)
         for (attack, defense, _), (shown, layer) in layers.items()
     ]
@@ -89,6 +96,25 @@ def _axes(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, list]]:
             raise InputError(f"grid.{prefix}{key} must be a list of values, not {values!r}.")
 
 
+def _contests(attacks: list, defenses: list) -> list[tuple[Any, Any, dict[str, Any]]]:
+    """(attack, defense, cast), the clean ones first. An attack's own cast makes a variant."""
+    clean, attacked = [], []
+    for attack in attacks:
+        cast = {}
+        if isinstance(attack, Mapping):
+            cast = {f"attack.{key}": attack[key] for key in _CAST if key in attack}
+            attack = {key: value for key, value in attack.items() if key not in _CAST}
+        clean += [("none", defense, cast) for defense in ("none", *defenses)]
+        attacked += [(attack, defense, cast) for defense in defenses]
+    return list({repr(contest): contest for contest in clean + attacked}.values())
+
+
+def _shown(key: str, value: Any) -> Any:
+    section, _, setting = key.partition(".")
+    names_a_method = section in ROLES and setting in ("", "name")
+    return _name(value) if names_a_method and section != "evaluation" else value
+
+
 def _name(choice: Any) -> str:
     """`clip`, or `clip(limit=0.5)` for a table with settings."""
     if not isinstance(choice, Mapping):
@@ -99,11 +125,11 @@ def _name(choice: Any) -> str:
     return _name(choice["name"]) + (f"({settings})" if settings else "")
 
 
-def _checked(layer: Layer, labels: set[str]) -> tuple[int, Config | str]:
-    for role in "attack", "defense":
+def _checked(layer: Layer, labels: set[str], varied: list[str]) -> tuple[int, Config | str]:
+    for role in varied:
         if layer[role]["name"] == "none":
             # Settings meant for the methods of other cells; those cells check them.
-            own = SECTIONS[role].model_fields
+            own = "name", *(_CAST if role == "attack" else ())
             kept = {k: v for k, v in layer[role].items() if k in own or isinstance(v, dict)}
             layer = layer | {role: kept}
     try:

@@ -42,6 +42,12 @@ class CellStatus:
 
     memory_mb: float | None = None
 
+    def fail(self, error: Exception) -> None:
+        """Even an unforeseen error costs one cell only, not a night of them."""
+        foreseen = isinstance(error, InputError | RunError)
+        self.state = "failed"
+        self.error = str(error) if foreseen else f"{type(error).__name__}: {error}"
+
 
 def sweep(
     cells: list[Cell], out: Path, shard: tuple[int, int], progress: Progress
@@ -54,7 +60,8 @@ def sweep(
     ]
     with writing(out):
         (out / "cells").mkdir(parents=True, exist_ok=True)
-    write_atomically(out / "sweep.json", json.dumps({"format": FORMAT, "cells": listed}, indent=1))
+    listing = json.dumps({"format": FORMAT, "cells": listed}, indent=1, default=str)
+    write_atomically(out / "sweep.json", listing)
 
     plans = [run.plan for run in runs if run.state == "waiting" and run.plan is not None]
     progress.sweep_started(len(plans))
@@ -81,8 +88,8 @@ def estimate(cells: list[Cell], out: Path, shard: tuple[int, int]) -> list[CellS
             try:
                 if kind not in timed:
                     timed[kind] = timing.seconds(run.plan)
-            except (InputError, RunError) as error:
-                run.state, run.error = "failed", str(error)
+            except Exception as error:
+                run.fail(error)
                 continue
             actors = run.plan.actors([Node.measure(None)])
             run.seconds, run.memory_mb = timed[kind], run.plan.footprint.total(actors) / 1e6
@@ -100,20 +107,15 @@ def _survey(
     datasets: dict[tuple, Dataset] = {}
     everything, runs = [], dict[str, CellStatus]()
     for cell in cells:
-        plan, error = None, None
-        if isinstance(cell.config, str):
-            key, error = _hash(repr(cell)), cell.config
-        else:
-            source = cell.config.data, cell.seed, cell.config.topology
-            if source not in datasets:
-                datasets[source] = load_data(cell.config)
-            plan = make_plan(cell.config, datasets[source])
-            key = _key(plan)
+        plan, error = _plan(cell, datasets)
+        key = _hash(repr(cell[:4])) if plan is None else _key(plan)
         names = "_".join(re.sub(r"[^\w+-].*", "", name, flags=re.ASCII)[:30] for name in cell[:2])
         folder = out / "cells" / f"{names}_s{cell.seed}_{key}"
         status = CellStatus(cell, runs[key].folder if key in runs else folder, plan, error=error)
         everything.append(status)
         runs.setdefault(key, status)
+    if all(run.plan is None for run in everything):
+        raise InputError(everything[0].error)
 
     for position, run in enumerate(runs.values()):
         if RunFolder(run.folder).finished:
@@ -126,8 +128,21 @@ def _survey(
             try:
                 run.plan.check_fit()
             except Refusal as refusal:
-                run.state, run.error = "failed", str(refusal)
+                run.fail(refusal)
     return everything, list(runs.values())
+
+
+def _plan(cell: Cell, datasets: dict[tuple, Dataset]) -> tuple[Plan, None] | tuple[None, str]:
+    """Or why this cell cannot run. Data that cannot be read stops the sweep before it starts."""
+    if isinstance(cell.config, str):
+        return None, cell.config
+    source = cell.config.data, cell.seed, cell.config.topology
+    if source not in datasets:
+        datasets[source] = load_data(cell.config)
+    try:
+        return make_plan(cell.config, datasets[source]), None
+    except InputError as error:
+        return None, str(error)
 
 
 def _run(run: CellStatus, cluster: Cluster, progress: Progress) -> None:
@@ -140,8 +155,8 @@ def _run(run: CellStatus, cluster: Cluster, progress: Progress) -> None:
                 folder.begin(run.plan.config.to_dict(), run.plan.inputs)
                 Driver(run.plan, folder, cluster, progress, perf_counter()).finish()
             run.state = "done"
-        except (InputError, RunError) as error:
-            run.state, run.error = "failed", str(error)
+        except Exception as error:
+            run.fail(error)
 
 
 def _key(plan: Plan) -> str:

@@ -23,7 +23,9 @@ _MOST_COLUMNS = 4
 def heat_map(study: Study, table: Table) -> Figure:
     assert table.measure is not None
     rows, columns = len(table.rows), len(table.header) - 1
-    figure = new_figure(study, table.title, max(1.5 + 1.45 * columns, 5), 1 + 0.58 * rows)
+    width = max(1.5 + 1.45 * columns, 5)
+    figure = new_figure(study, table.title, width, 1.4 + 0.58 * rows)
+    figure.supxlabel(wrapped(table.caption, int(width * 15)), size=8, color=MUTED)
     axes, colours = figure.subplots(), np.zeros((rows, columns, 3))
     for y, row in enumerate(table.rows):
         for x, entry in enumerate(row[1:]):
@@ -52,7 +54,7 @@ def trade_off(study: Study) -> Figure:
         x, y = cell.estimate(study.exposure), cell.estimate(study.accuracy)
         if x and y:
             colour = defense_colour(study, defense)
-            axes.errorbar(x.mean, y.mean, y.margin, x.margin, "none", colour, 0.8, alpha=0.3)
+            axes.errorbar(x.mean, y.mean, yerr=y.margin, xerr=x.margin, c=colour, lw=0.8, alpha=0.3)
             face = "white" if attack == NONE else colour
             axes.plot(x.mean, y.mean, markers[attack], color=colour, mfc=face, ms=7, zorder=3)
     # An interval over few seeds can run far past what a share can be.
@@ -93,7 +95,7 @@ def curves(study: Study, measure: Measure) -> Figure:
             margins = np.array([point.margin or 0 for point in curve.values()])
             axes.plot(list(curve), means, color=colour, marker="o" if len(curve) == 1 else "")
             band = np.clip([means - margins, means + margins], 0, 1)
-            axes.fill_between(list(curve), *band, color=colour, alpha=0.1, linewidth=0)
+            axes.fill_between(list(curve), *band, color=colour, alpha=0.08, linewidth=0)
         if measure == study.accuracy and not validating:
             popular = _popular_line(study, axes, measure)
         axes.set_title(wrapped(study.attack_label(attack), 26))
@@ -102,11 +104,12 @@ def curves(study: Study, measure: Measure) -> Figure:
         axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5]))
         axes.grid(axis="y")
     for axes in panels[len(study.attacks) :]:
-        axes.remove()
+        axes.set_visible(False)
     for axes in panels[::columns]:
         axes.set_ylabel(measure.name)
-    if panels[0].get_ylim()[0] < 0:
-        panels[0].set_ylim(bottom=-0.03 * panels[0].get_ylim()[1])
+    # By the lines: a band over few seeds can be so wide that it would flatten them.
+    top = max([0.01, *(np.max(line.get_ydata(), initial=0) for a in panels for line in a.lines)])
+    panels[0].set_ylim(-0.03 * top, min(1.25 * top, 1.03))
     keys += popular
     figure.legend(keys, [str(key.get_label()) for key in keys], loc="outside right center")
     return figure

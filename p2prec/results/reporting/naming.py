@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -36,6 +35,7 @@ class _Config(BaseModel):
 
 
 class _Inputs(BaseModel):
+    data: str
     plugins: dict[str, str]
 
 
@@ -51,6 +51,10 @@ class _Described:
 
 def named_runs(folders: list[Path]) -> list[Run]:
     described = [_describe(folder) for folder in folders]
+    sources: Values = {}
+    for rest in (each.rest for each in described):
+        # The same data may lie elsewhere for each run, as a DataFrame's copy does.
+        rest["data.source"] = sources.setdefault(rest["data.hash"], rest.get("data.source", ""))
     attacks, defenses = (_method_names(described, role) for role in ("attack", "defense"))
     variants = _variants([each.rest for each in described])
     runs = [
@@ -65,8 +69,8 @@ def named_runs(folders: list[Path]) -> list[Run]:
 def _describe(folder: Path) -> _Described:
     config = RunFolder(folder).config()
     known = checked(_Config, config, folder / "config.toml")
-    plugins = checked(_Inputs, RunFolder(folder).inputs(), folder / "run.json").plugins
-    for reference, digest in plugins.items():
+    inputs = checked(_Inputs, RunFolder(folder).inputs(), folder / "run.json")
+    for reference, digest in inputs.plugins.items():
         label = reference.rpartition(":")[2]
         for section in config.values():
             if isinstance(section, dict) and isinstance(section.get(label), dict):
@@ -83,9 +87,7 @@ def _describe(folder: Path) -> _Described:
         own = {key.removeprefix(f"{name}."): value for key, value in _flat(section)}
         methods[role] = name, {} if name == NONE else own
     rest = {key: value for key, value in _flat(config) if not key.startswith(_INCIDENTAL)}
-    if (frame := folder / "data.parquet").is_file():
-        rest["data.source"] = f"DataFrame {hashlib.sha256(frame.read_bytes()).hexdigest()[:8]}"
-    return _Described(folder, known.seed, methods, rest)
+    return _Described(folder, known.seed, methods, rest | {"data.hash": inputs.data[:8]})
 
 
 def _flat(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
@@ -117,7 +119,7 @@ def _variants(configs: list[Values]) -> Iterator[str]:
 
 
 def _one_per_seed(runs: list[Run]) -> Iterator[Run]:
-    """A repeat counts once. One that came out otherwise had other data or code: it stands apart."""
+    """A repeat counts once. One that came out otherwise ran on other code: it stands apart."""
     seen: set[tuple] = set()
     counts: Counter[tuple] = Counter()
     for run in sorted(runs, key=lambda run: run.state != "done"):

@@ -156,5 +156,6 @@ def _draw(axes: Axes, scene: Scene, at: int) -> None:
         lines = [points[list(pair)] for pair in pairs]
         axes.add_collection(LineCollection(lines, color=colour, lw=0.5, alpha=alpha, zorder=0))
     for kept, marker, size in (states < 3, "o", 16), (states == 3, "D", 30):
-        axes.scatter(*points[kept].T, size, colours[states[kept]], marker=marker, lw=0.4, ec="w")
+        x, y = points[kept].T
+        axes.scatter(x, y, s=size, c=colours[states[kept]], marker=marker, lw=0.4, ec="white")
     axes.set(xticks=[], yticks=[], frame_on=False)

@@ -36,7 +36,7 @@ def report(folder: str | os.PathLike, out: str | os.PathLike | None = None) -> R
     """
     found = studies(find_runs(Path(folder)))
     out = Path(folder, "report") if out is None else Path(out)
-    files, sections, pictures = {}, [], []
+    files, sections, pictures = dict[str, bytes](), [], []
     with canvas.styled():
         for number, study in enumerate(found, 1):
             section = Section(study, {}, network.by_harm(study, network.scenes(study)))

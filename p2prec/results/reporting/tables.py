@@ -67,9 +67,10 @@ def detail_tables(study: Study) -> list[Table]:
 
 
 def unfinished_tables(study: Study) -> list[Table]:
+    """The failed runs. Those not run are listed too if there is no main table to count them."""
     seeds: dict[tuple[str, ...], list[str]] = {}
     for run in study.runs:
-        if run.state != "done":
+        if run.state == "failed" or not study.summaries:
             names = study.attack_label(run.attack), study.defense_label(run.defense)
             seeds.setdefault((*names, run.state, run.error), []).append(str(run.seed))
     rows = [

@@ -1,0 +1,384 @@
+"""Reports on made-up run folders, whose figures are known."""
+
+import csv
+import json
+import shutil
+import subprocess
+import sys
+from html.parser import HTMLParser
+
+import pytest
+from markdown_it import MarkdownIt
+from scipy import stats
+
+import p2prec
+from p2prec.results.folder import FORMAT, RunFolder
+from p2prec.results.reporting import canvas, charts, tables
+from p2prec.results.reporting.finding import find_runs
+from p2prec.results.reporting.study import studies
+
+EXPOSURE = {
+    ("none", "none"): [0.0, 0.0, 0.0],
+    ("none", "clip"): [0.0, 0.0, 0.0],
+    ("pamn", "none"): [0.7, 0.8, 0.9],
+    ("pamn", "clip"): [0.1, 0.25, 0.25],
+    ("psmu", "none"): [0.4, 0.5, 0.6],
+    ("psmu", "clip"): [0.35, 0.5, 0.35],
+}
+HOSTILE = ["<script>alert(1)</script>", "=1+1", "a_b%", "$x^$", "a|b", "[c](d) \\e{&#~"]
+
+
+def write_run(path, attack="none", defense="none", seed=0, er=0.0, recall=0.3, **changes):
+    config, inputs = changes.pop("config", {}), changes.pop("inputs", {})
+    user, k = changes.pop("user", "ann"), changes.get("k", 20)
+    scores = {f"recall@{k}": recall, f"hit@{k}": 2 * recall, f"er@{k}": er}
+    settings = {"seed": seed, "data": {"source": "films.csv"}, "model": {}, "neighbors": {}}
+    for role, name in ("attack", attack), ("defense", defense):
+        settings[role] = {"name": name} | ({} if name == "none" else {name.split(":")[-1]: {}})
+    for key, value in config.items():
+        settings[key] = settings.get(key, {}) | value if isinstance(value, dict) else value
+    summary = {
+        **{"format": FORMAT, "data": {"name": "films", "synthetic": False}, "users": 4, "items": 9},
+        **{"topology": "p2p", "model": "ncf", "rounds": 2, "reported_round": 2, "k": k},
+        **{"targets": ["7"], "adversaries": ["eve"], "sees_signatures": False},
+        **{"metrics": scores, "last_round": scores, "validation": None, "detection": None},
+        "popular": {f"recall@{k}": 0.1 + seed / 100, f"hit@{k}": 0.2, f"er@{k}": 0.0},
+        "digest": f"{er} {recall}",
+    } | changes
+    path.mkdir(parents=True)
+    folder = RunFolder(path)
+    folder.begin(settings, {"data": "abc", "plugins": {}} | inputs)
+    halfway = {name: value / 2 for name, value in scores.items()}
+    folder.restart_log([{"round": 1, "metrics": halfway}, {"round": 2, "metrics": scores}])
+    if summary["topology"] == "p2p":
+        nodes = [
+            {"user": name, "index": i, "adversary": i == 3, "reached": at, "senders": [(i + 1) % 4]}
+            for i, (name, at) in enumerate([(user, None), ("bo", 2), ("cy", 1), ("eve", None)])
+        ]
+        graph = {"nodes": nodes, "contacts": [[3, 1, 2], [3, 2, 1]], "exposed": {1: [], 2: [2]}}
+        folder.write_json("graph.json", graph)
+    folder.write_json("summary.json", summary)
+    return path
+
+
+def write_sweep(root, exposure=EXPOSURE, variants=({},), **changes):
+    cells = []
+    for variant in variants:
+        for (attack, defense), values in exposure.items():
+            for seed, er in enumerate(values):
+                name = f"cells/{len(cells)}"
+                write_run(root / name, attack, defense, seed, er, 0.3 - er / 10, **changes)
+                names = {"attack": attack, "defense": defense, "variant": variant, "seed": seed}
+                cells.append({"folder": name, **names})
+    (root / "sweep.json").write_text(json.dumps({"format": FORMAT, "cells": cells}))
+    return root
+
+
+def rows(path, **wanted):
+    with path.open(newline="", encoding="utf-8") as file:
+        return [row for row in csv.DictReader(file) if wanted.items() <= row.items()]
+
+
+def main_table(folder):
+    """{(row, column): (text, note)} of the first variant's leading table."""
+    table = tables.main_tables(studies(find_runs(folder))[0])[0]
+    return {
+        (row[0].text, column): entry[:2]
+        for row in table.rows
+        for column, entry in zip(table.header[1:], row[1:], strict=True)
+    }
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, text):
+        self.texts.append(text)
+
+    @property
+    def scenes(self):
+        return json.loads(next(t for t in self.texts if t.startswith('{"colours"')))["scenes"]
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    return p2prec.report(write_sweep(tmp_path_factory.mktemp("sweep")))
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Drawing is most of a report's time, and these tests look at no picture."""
+    monkeypatch.setattr(canvas, "rendered", lambda figure: {"png": b"", "pdf": b""})
+
+
+def test_means_and_intervals(written):
+    (row,) = rows(
+        written.page.with_name("results.csv"),
+        **{"attack": "pamn", "defense": "none", "kind": "test", "metric": "er@20"},
+    )
+    # t(0.975, 2) = 4.3027, and the standard error is 0.1 / sqrt(3).
+    figures = [float(row[name]) for name in ("n", "mean", "ci_low", "ci_high")]
+    assert figures == pytest.approx([3, 0.8, 0.55159, 1.04841], abs=1e-5)
+    assert "0.8000 ± 0.2484 (n=3)" in written.text
+    assert "The most-popular ranker has 0.1100 ± 0.0248" in written.text
+    assert "0.8000 ± 0.2484" in written.page.with_name("report.md").read_text()
+    assert r"0.8000 $\pm$ 0.2484" in written.page.with_name("report.tex").read_text()
+
+
+def test_paired_tests_are_corrected_within_their_table(written):
+    found = rows(written.page.with_name("tests.csv"), against="no defense", metric="er@20")
+    pamn, psmu = (
+        stats.ttest_rel(EXPOSURE[name, "clip"], EXPOSURE[name, "none"]).pvalue
+        for name in ("pamn", "psmu")
+    )
+    assert [row["attack"] for row in found] == ["none", "pamn", "psmu"]
+    assert [float(row["p"]) for row in found] == pytest.approx([1, pamn, psmu])
+    assert [float(row["p_holm"]) for row in found] == pytest.approx([1, 3 * pamn, 2 * psmu])
+    attacked = rows(written.page.with_name("tests.csv"), against="clean", metric="er@20")
+    assert [float(row["difference"]) for row in attacked] == pytest.approx([0.8, 0.2, 0.5, 0.4])
+
+
+def test_worst_case_is_the_highest_exposure_and_the_lowest_accuracy(written):
+    found = rows(written.page.with_name("worst_case.csv"))
+    assert [
+        (r["metric"], r["defense"], r["attack"], round(float(r["mean"]), 6)) for r in found
+    ] == [
+        ("er@20", "none", "pamn", 0.8),
+        ("er@20", "clip", "psmu", 0.4),
+        ("recall@20", "none", "pamn", 0.22),
+        ("recall@20", "clip", "psmu", 0.26),
+    ]
+
+
+def test_every_figure_comes_as_pdf_and_png(written):
+    figures = written.page.with_name("figures")
+    names = ["accuracy-exposure", "spread"]
+    names += [f"{a}-{b}" for a in ("heat-map", "curves") for b in ("exposure", "accuracy")]
+    assert len(list(figures.iterdir())) == 2 * len(names)
+    for name in names:
+        assert (figures / f"{name}.pdf").read_bytes().startswith(b"%PDF")
+        assert (figures / f"{name}.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_page_holds_all_it_shows(written):
+    page = Page(written.page.read_text())
+    links = [
+        value for _, found in page.tags for key, value in found.items() if key in ("src", "href")
+    ]
+    assert len(links) > 4 and all(link.startswith(("data:", "#")) for link in links)
+    assert "http" not in "".join(page.texts)
+    first = page.scenes[0]
+    assert (first["attack"], first["defense"]) == ("pamn", "no defense")
+    # cy is reached in round 1 and shown the target in round 2, when bo is reached.
+    assert first["frames"] == {"1": "0013", "2": "0123"}
+
+
+def test_curves_are_means_by_round(written):
+    (study,) = studies(find_runs(written.page.parents[1]))
+    undefended = charts.curves(study, study.exposure).axes[1].lines[0]
+    assert undefended.get_xydata().ravel() == pytest.approx([1, 0.4, 2, 0.8])
+
+
+def test_failed_missing_and_stale_cells(tmp_path, undrawn):
+    cells = write_sweep(tmp_path) / "cells"
+    for number in 6, 9, 10, 11:
+        (cells / f"{number}/summary.json").unlink()
+        (cells / f"{number}/failure.txt").write_text("Out of patience.\n")
+    shutil.rmtree(cells / "7")
+    (cells / "15/summary.json").write_text('{"format": 1, "metrics": 3}')
+    (cells / "12/failure.txt").write_text("An earlier attempt's.")
+    write_run(cells / "stale", "psmu", "none", 3, er=1.0)
+    table = main_table(tmp_path)
+    assert table["pamn", "no defense"] == ("0.9000", "n=1, 1 failed, 1 not run")
+    assert table["pamn", "clip"] == ("failed", "n=0")
+    assert table["psmu", "no defense"] == ("0.5000 ± 0.2484", "n=3")
+    assert table["worst case", "clip"] == ("0.4250 ± 0.9530", "psmu; 1 missing")
+    report = p2prec.report(tmp_path)
+    assert "Out of patience." in report.text and "summary.json is damaged" in report.text
+    (row,) = rows(tmp_path / "report/results.csv", attack="pamn", defense="clip")
+    assert (row["n"], row["mean"], row["failed"]) == ("0", "", "3")
+    (row,) = rows(tmp_path / "report/tests.csv", attack="pamn", metric="er@20")
+    assert (row["n"], row["difference"], row["ci_low"], row["p"]) == ("1", "0.9", "", "")
+
+
+def test_a_sweep_that_has_not_begun(tmp_path):
+    shutil.rmtree(write_sweep(tmp_path, {("pamn", "clip"): [0, 0]}) / "cells")
+    assert "pamn    clip     0, 1   not run" in p2prec.report(tmp_path).text
+
+
+def test_shards_side_by_side_are_one_sweep(tmp_path):
+    whole = main_table(write_sweep(tmp_path / "whole"))
+    for shard in 0, 1:
+        cells = write_sweep(tmp_path / f"shards/{shard}") / "cells"
+        for number in range(shard, 18, 2):
+            shutil.rmtree(cells / str(number))
+    assert main_table(tmp_path / "shards") == whole
+
+
+def test_loose_runs_are_averaged_only_if_just_the_seed_differs(tmp_path):
+    plugin = {"defense": "/x/mine.py:Mine"}
+    for number, run in enumerate(
+        [
+            {"defense": "clip", "config": {"defense": {"clip": {"limit": 1}}}},
+            {
+                "defense": "clip",
+                "seed": 1,
+                "config": {"defense": {"clip": {"limit": 1}}, "actors": 4},
+            },
+            {"defense": "clip", "seed": 2, "config": {"defense": {"clip": {"limit": 2}}}},
+            plugin | {"inputs": {"plugins": {"/x/mine.py:Mine": "old"}}},
+            plugin | {"seed": 1, "inputs": {"plugins": {"/x/mine.py:Mine": "new"}}},
+            {},
+            {},
+            {"seed": 1, "config": {"data": {"source": "/elsewhere/films.csv"}}},
+            {"seed": 2, "config": {"rounds": 9}},
+            {"seed": 3, "inputs": {"data": "edited"}},
+        ]
+    ):
+        write_run(tmp_path / str(number), **{"config": {}} | run)
+    seeds = {
+        (study.variant, defense): [run.seed for run in cell.runs]
+        for study in studies(find_runs(tmp_path))
+        for (_, defense), cell in study.cells.items()
+    }
+    assert seeds == {
+        ("data.hash=abc", "none"): [0, 1],
+        ("data.hash=abc", "clip(limit=1)"): [0, 1],
+        ("data.hash=abc", "clip(limit=2)"): [2],
+        ("data.hash=abc", "Mine(code=old)"): [0],
+        ("data.hash=abc", "Mine(code=new)"): [1],
+        ("rounds=9, data.hash=abc", "none"): [2],
+        ("data.hash=edited", "none"): [3],
+    }
+
+
+def test_the_federated_mode_leads_with_accuracy(tmp_path, undrawn):
+    extras = {"validation": {"hit@5": 0.45}, "detection": {"auc": 0.75, "detected": None}}
+    write_sweep(tmp_path, topology="federated", k=5, reported_round=1, **extras)
+    assert main_table(tmp_path)["worst case", "clip"] == ("0.5200 ± 0.0430", "psmu")
+    report = p2prec.report(tmp_path)
+    assert not any("spread" in path.name for path in report.files)
+    found = rows(tmp_path / "report/results.csv", attack="pamn", defense="clip")
+    means = {(row["kind"], row["metric"]): float(row["mean"]) for row in found}
+    assert means["validation", "hit@5"] == pytest.approx(0.45)
+    assert means["detection", "auc"] == 0.75 and ("detection", "detected") not in means
+    for title in "Validation", "Detection", "Last round":
+        assert f"### {title}" in (tmp_path / "report/report.md").read_text()
+
+
+def test_synthetic_data_and_sighted_attacks_are_labelled_everywhere(tmp_path, monkeypatch):
+    titles = []
+    monkeypatch.setattr(
+        canvas, "rendered", lambda f: titles.append(f.get_suptitle()) or {"png": b""}
+    )
+    data = {"name": "synthetic", "synthetic": True}
+    report = p2prec.report(write_run(tmp_path / "run", "pamn", data=data, sees_signatures=True))
+    assert len(titles) == 6 and all("synthetic" in title for title in titles)
+    for name in "report.html", "report.md", "report.tex":
+        text = report.page.with_name(name).read_text()
+        assert "synthetic data" in text and "pamn (sees signatures)" in text
+    found = rows(report.page.with_name("results.csv"))
+    assert {(row["synthetic"], row["sees_signatures"]) for row in found} == {("True", "True")}
+
+
+def test_names_stay_text(tmp_path):
+    script, formula, percent, dollars, bar, mixed = HOSTILE
+    exposure = {(script, formula): [0.5], (dollars, f"_{bar}"): [0.1], (mixed, percent): [0.2, 0]}
+    data = {"name": f"{formula} 映画\x1b[2J", "synthetic": False}
+    write_sweep(tmp_path, exposure, [{percent: dollars}], data=data, user=script, targets=HOSTILE)
+    (tmp_path / "cells/3/summary.json").unlink()
+    (tmp_path / "cells/3/failure.txt").write_text(f"{script}\n{bar}")
+    report, labels = p2prec.report(tmp_path), {*HOSTILE, f"_{bar}", f"{script} {bar}"} - {bar}
+    assert "\x1b" not in report.text
+
+    page = Page(report.page.read_text())
+    assert [tag for tag, _ in page.tags].count("script") == 2
+    assert labels <= {text.replace("\n", " ") for text in page.texts}
+    assert page.scenes[0]["users"][0] == script
+    markdown = MarkdownIt().enable("table").render(report.page.with_name("report.md").read_text())
+    assert labels <= set(Page(markdown).texts)
+    found = rows(report.page.with_name("results.csv"))
+    assert {row["defense"] for row in found} == {"'=1+1", percent, f"_{bar}"}
+    latex = report.page.with_name("report.tex").read_text()
+    for escaped in (
+        r"\textless{}script\textgreater{}",
+        r"a\_b\%",
+        r"\$x\textasciicircum{}\$",
+        r"\_a\textbar{}b",
+        r"{[}c{]}(d) \textbackslash{}e\{\&\#\textasciitilde{}",
+    ):
+        assert escaped in latex
+
+
+def test_variants_stay_apart_and_leave_no_stale_figures(tmp_path, undrawn):
+    variants, out = [{"attack.fraction": 0.01}, {"attack.fraction": 0.05}], tmp_path / "out"
+    one = {("pamn", "none"): [0.5, 0.7]}
+    first = p2prec.report(write_sweep(tmp_path / "two", one, variants), out)
+    assert out / "figures/2-attack-fraction-0-05-spread.png" in first.files
+    found = rows(out / "results.csv", kind="test", metric="er@20")
+    assert [(row["variant"], row["n"]) for row in found] == [
+        ("attack.fraction=0.01", "2"),
+        ("attack.fraction=0.05", "2"),
+    ]
+    (out / "figures/mine.png").write_text("mine")
+    second = p2prec.report(write_sweep(tmp_path / "one", one), out)
+    assert set(out.glob("figures/*")) - set(second.files) == {out / "figures/mine.png"}
+
+
+def test_files_of_others_are_left_alone(tmp_path, undrawn):
+    run, out = write_run(tmp_path / "run"), tmp_path / "out"
+    out.mkdir()
+    (out / "report.md").write_text("My notes.")
+    with pytest.raises(p2prec.InputError, match=r"report\.md was not written by a report"):
+        p2prec.report(run, out)
+    assert [path.read_text() for path in out.iterdir()] == ["My notes."]
+    (run / "report").mkdir()
+    (run / "report/.p2prec-report").write_text(f"../summary.json\n{out / 'report.md'}")
+    p2prec.report(run)
+    assert (run / "summary.json").exists() and (out / "report.md").exists()
+
+
+@pytest.mark.parametrize("way", ["relative", "absolute", "linked folder", "linked file"])
+def test_a_listing_cannot_lead_outside(tmp_path, way):
+    outside, sweep = write_run(tmp_path / "outside"), tmp_path / "sweep"
+    listing = write_sweep(sweep, {("none", "none"): [0]}) / "sweep.json"
+    (sweep / "link").symlink_to(outside)
+    if way == "linked file":
+        (sweep / "cells/0/failure.txt").symlink_to(outside / "config.toml")
+    else:
+        name = {"relative": "../outside", "absolute": str(outside), "linked folder": "link"}[way]
+        listing.write_text(listing.read_text().replace("cells/0", name))
+    with pytest.raises(p2prec.InputError, match="leads outside"):
+        p2prec.report(sweep)
+
+
+def test_bad_folders_are_refused(tmp_path):
+    with pytest.raises(p2prec.InputError, match="is not a folder"):
+        p2prec.report(tmp_path / "absent")
+    with pytest.raises(p2prec.InputError, match="holds no runs"):
+        p2prec.report(tmp_path)
+    (write_run(tmp_path / "run") / "summary.json").unlink()
+    with pytest.raises(p2prec.InputError, match="p2prec resume"):
+        p2prec.report(tmp_path / "run")
+    (tmp_path / "sweep.json").write_text('{"format": 1, "cells": [{"folder": 3}]}')
+    with pytest.raises(p2prec.InputError, match=r"sweep\.json is damaged \(cells\.0\.folder"):
+        p2prec.report(tmp_path)
+
+
+def test_reading_loads_neither_plugins_nor_the_engine(tmp_path):
+    (tmp_path / "mine.py").write_text("raise SystemExit('The plug-in ran.')")
+    name = f"{tmp_path}/mine.py:Mine"
+    run = write_run(tmp_path / "run", defense=name, inputs={"plugins": {name: "abc"}})
+    script = (
+        "import sys, p2prec; print(p2prec.report(sys.argv[1]).text); "
+        "assert not {'torch', 'ray', 'p2prec.config', 'p2prec.experiment'} & sys.modules.keys()"
+    )
+    done = subprocess.run([sys.executable, "-c", script, run], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "Mine" in done.stdout
