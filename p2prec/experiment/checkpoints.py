@@ -16,9 +16,15 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_128_hexdigest
 
-from p2prec.errors import InputError
 from p2prec.protocol import snapshot
-from p2prec.results.folder import FORMAT, check_format, read_json, write_atomically, writing
+from p2prec.results.folder import (
+    FORMAT,
+    check_format,
+    read_json,
+    reading,
+    write_atomically,
+    writing,
+)
 from p2prec.runtime.cluster import Call, Cluster
 
 log = logging.getLogger("p2prec")
@@ -31,6 +37,10 @@ _DRIVER = "driver.safetensors"
 class Checkpoints:
     def __init__(self, run_folder: Path) -> None:
         self._root = run_folder / "checkpoints"
+
+    @property
+    def present(self) -> bool:
+        return self._root.exists()
 
     def _complete(self) -> list[Path]:
         """Newest first."""
@@ -59,7 +69,7 @@ class Checkpoints:
                 hashes = {_DRIVER: _write(partial / _DRIVER, snapshot.dump(driver))}
                 for first in range(0, len(parties), _AT_ONCE):
                     hashes |= _drain(partial, cluster, parties[first : first + _AT_ONCE])
-                manifest = {"format": FORMAT, "hashes": hashes}
+                manifest = {"format": FORMAT, "files": len(hashes), "hashes": hashes}
                 write_atomically(partial / "manifest.json", json.dumps(manifest))
                 partial.rename(self._root / f"round-{round:09d}")
             finally:
@@ -76,14 +86,17 @@ class Saved:
         self._folder = folder
         try:
             manifest = read_json(folder / "manifest.json")
-        except InputError as error:
+            hashes, count = dict(manifest["hashes"]), manifest["files"]
+        except (ValueError, LookupError, TypeError) as error:
             raise _Damaged("its manifest cannot be read") from error
         check_format(manifest, folder / "manifest.json")
-        self._names = sorted(manifest["hashes"])
-        for name, expected in manifest["hashes"].items():
-            path = folder / name
-            if not path.is_file() or xxh3_128_hexdigest(path.read_bytes()) != expected:
-                raise _Damaged(f"{name} is missing or has changed")
+        if len(hashes) != count:
+            raise _Damaged("its manifest has changed")
+        self._names = sorted(hashes)
+        for name, expected in hashes.items():
+            with reading(path := folder / name):
+                if not path.is_file() or xxh3_128_hexdigest(path.read_bytes()) != expected:
+                    raise _Damaged(f"{name} is missing or has changed")
         self.driver: dict[str, Any] = snapshot.load((folder / _DRIVER).read_bytes())
 
     def restore(self, cluster: Cluster) -> None:
@@ -92,9 +105,8 @@ class Saved:
             calls = []
             for name in pieces[first : first + _AT_ONCE]:
                 content = np.fromfile(self._folder / name, np.uint8)
-                calls.append(
-                    Call(int(name.split("-")[3].split(".")[0]), "restore_piece", (content,))
-                )
+                party = int(Path(name).stem.rpartition("-")[2])
+                calls.append(Call(party, "restore_piece", (content,)))
             cluster.run(calls)
 
 

@@ -47,10 +47,8 @@ class Driver:
                     return self._attempt()
                 except PartyLost as lost:
                     losses = 1 if len(self.records) > furthest else losses + 1
-                    furthest, self.recoveries = (
-                        max(furthest, len(self.records)),
-                        self.recoveries + 1,
-                    )
+                    furthest = max(furthest, len(self.records))
+                    self.recoveries += 1
                     if losses == _MOST_LOSSES:
                         raise RunError(
                             f"An actor died {losses} times before round {furthest + 1} was done "
@@ -107,6 +105,8 @@ class Driver:
         self.progress.stage("starting")
         with self._timed("setup"):
             saved = self.store.newest_good()
+            if saved and not self.recoveries:
+                self._carry_over(saved.driver)
             nodes = self.cluster.nodes(plan.config.storage.folder)
             # A checkpoint is cut by actor, so their number stays even if the nodes change.
             self.actors = saved.driver["actors"] if saved else plan.actors(nodes)
@@ -118,8 +118,6 @@ class Driver:
                 saved.restore(self.cluster)
                 evaluator.restore(saved.driver["evaluator"])
                 self.records = saved.driver["records"]
-                if not self.recoveries:
-                    self._carry_over(saved.driver)
             self.folder.restart_log(self.records)
         self.progress.stage("warming up")
         with self._timed("warmup"):
@@ -132,6 +130,7 @@ class Driver:
             self.seconds[part] += spent
         self.started -= earlier["elapsed"]
         self.peak_memory = earlier["peak_memory"]
+        self.recoveries = earlier["recoveries"]
 
     def _save(self, round: int, topology: Topology, evaluator: Evaluator) -> None:
         state = {
@@ -141,6 +140,7 @@ class Driver:
             "seconds": dict(self.seconds),
             "elapsed": perf_counter() - self.started,
             "peak_memory": self.peak_memory,
+            "recoveries": self.recoveries,
         }
         self.progress.stage("saving a checkpoint")
         with self._timed("checkpoints"):

@@ -23,7 +23,7 @@ class Federated(Topology):
 
     def centre_seat(self) -> Seat:
         args = self.plan.setup, Allowance(), self.plan.config.federated.weigh_by_examples
-        return Seat(self.places[0].node, Build("federated:Server"), args)
+        return Seat(self.places[0].node, Build("federated:Server"), args, "Server")
 
     def begin(self, restored: bool) -> None:
         self._published = self.cluster.run([Call(self.centre, "publish")])

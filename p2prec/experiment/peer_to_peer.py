@@ -18,7 +18,7 @@ class PeerToPeer(Topology):
 
     def centre_seat(self) -> Seat:
         args = self.plan.setup, self.plan.edges
-        return Seat(self.places[0].node, Build("coordinator:Coordinator"), args)
+        return Seat(self.places[0].node, Build("coordinator:Coordinator"), args, "Coordinator")
 
     def begin(self, restored: bool) -> None:
         if not restored:

@@ -55,7 +55,10 @@ class Party:
             self.attacker_memory.update(state)
 
     def _states(self) -> Iterator[tuple[str, Any]]:
-        each = self.start.stored.nbytes if self.owns_tables else 1 << 16
+        tables = 1 + sum(defense.tables for defense in self.setup.defenses)
+        # Adam keeps two moments beside each float32 weight.
+        whole = tables * self.start.stored.nbytes + 12 * len(self.start.network)
+        each = whole if self.owns_tables else 1 << 16
         count, ids = max(1, _PIECE_BYTES // each), list(self.learners)
         for first in range(0, len(ids), count):
             group = ids[first : first + count]

@@ -48,7 +48,7 @@ def write_atomically(path: Path, text: str) -> None:
 
 
 def read_json(path: Path) -> Any:
-    with _reading(path):
+    with reading(path):
         return json.loads(path.read_text(encoding="utf-8"))
 
 
@@ -59,7 +59,7 @@ def check_format(content: Any, path: Path) -> None:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -106,13 +106,15 @@ class RunFolder:
         except OSError as error:
             raise InputError(f"Cannot write to {self.path}: {error.strerror}.") from error
         try:
+            for abandoned in self.path.glob(".*.partial"):
+                abandoned.unlink()
             yield
         finally:
             lock.release()
 
     def begin(self, config: dict[str, Any], inputs: dict[str, Any]) -> None:
-        """`inputs` has the hashes that a resumed run must match."""
-        self.write_json("run.json", {"format": FORMAT, **inputs})
+        """run.json gets what a resumed run must match: the settings, and the hashes `inputs`."""
+        self.write_json("run.json", {"format": FORMAT, **inputs, "settings": config})
         write_atomically(self.path / "config.toml", tomli_w.dumps(config))
 
     def write_json(self, name: str, content: Any, indent: int | None = 2) -> None:
@@ -131,7 +133,7 @@ class RunFolder:
             file.write(_line(record))
 
     def config(self) -> dict[str, Any]:
-        with _reading(self.path / "config.toml"):
+        with reading(self.path / "config.toml"):
             return tomllib.loads((self.path / "config.toml").read_text(encoding="utf-8"))
 
     def inputs(self) -> dict[str, Any]:
@@ -141,7 +143,7 @@ class RunFolder:
         return self._versioned("summary.json")
 
     def rounds(self) -> list[dict[str, Any]]:
-        with _reading(self.path / "rounds.jsonl"):
+        with reading(self.path / "rounds.jsonl"):
             return list(map(json.loads, (self.path / "rounds.jsonl").read_bytes().splitlines()))
 
     def graph(self) -> dict[str, Any] | None:
@@ -151,7 +153,7 @@ class RunFolder:
 
     def recommendations(self) -> dict[str, list[str]]:
         lists: dict[str, list[str]] = {}
-        with _reading(self.path / "recommendations.csv"):
+        with reading(self.path / "recommendations.csv"):
             for user, _, item in self._rows("recommendations.csv"):
                 lists.setdefault(unguarded(user), []).append(unguarded(item))
         return lists
@@ -159,7 +161,7 @@ class RunFolder:
     def titles(self) -> dict[str, str]:
         if not (self.path / "titles.csv").exists():
             return {}
-        with _reading(self.path / "titles.csv"):
+        with reading(self.path / "titles.csv"):
             return {unguarded(item): unguarded(title) for item, title in self._rows("titles.csv")}
 
     def _rows(self, name: str) -> list[list[str]]:

@@ -21,6 +21,8 @@ class Seat(NamedTuple):
     node: int
     factory: Callable[..., Any]
     args: tuple
+    role: str = "Users"
+    """Its process is listed as `ray::<role>`."""
 
 
 class Loadable(Protocol):
@@ -86,4 +88,7 @@ class InProcess:
         return sum(process_tree_memory().values())
 
     def clear(self) -> None:
+        # A party refers to itself, so its tables would otherwise wait for the collector.
+        for party in self._parties:
+            vars(party).clear()
         self._parties = []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from time import monotonic
 from typing import Any
 
 import psutil
@@ -16,9 +17,10 @@ from p2prec.deferred import torch
 from p2prec.errors import InputError, RunError
 from p2prec.runtime.cluster import Call, Loadable, PartyLost, Seat
 from p2prec.runtime.machine import Node, process_memory, process_tree_memory
+from p2prec.version import __version__
 
-# Ray takes far longer than this to notice that a node has died.
-_PROBE_SECONDS = 15
+# A call to a dead node fails once Ray has missed its heartbeats, which takes up to a minute.
+_PROBE_SECONDS = 120
 
 
 class _ObjectStorePost:
@@ -64,11 +66,13 @@ class RayCluster:
     def __init__(self, local: Node | None) -> None:
         self._local = local
         self._nodes: dict[str, Node] = {}
-        self._actors: list[tuple[str, Any]] = []
+        self._actors: list[tuple[tuple[str, str], Any]] = []
+        """Each with its node and role."""
         self._tried: set[str] = set()
-        self._remote = ray.remote(num_cpus=0)(Actor)
+        self._classes: dict[str, Any] = {}
 
     def nodes(self, folder: str | None) -> list[Node]:
+        self._keep_survivors()
         alive = {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
         here = ray.get_runtime_context().get_node_id()
         if self._local is not None and len(alive) == 1:
@@ -83,25 +87,21 @@ class RayCluster:
         ready, _ = ray.wait(list(probes.values()), num_returns=len(probes), timeout=_PROBE_SECONDS)
         known, self._nodes = self._nodes, {}
         for id, probe in probes.items():
-            try:
-                if probe in ready:
-                    node = self._get([probe])[0]._replace(cores=alive[id]["Resources"]["CPU"])
-                    # Our own actors, which are about to be replaced, may still hold memory.
-                    self._nodes[id] = node._replace(memory=known.get(id, node).memory)
-            except PartyLost:
-                continue
+            if probe in ready and (node := _answer(probe, alive[id]["NodeManagerAddress"])):
+                # The first figure stands: the plan counts our own actors, which now hold some.
+                memory = known.get(id, node).memory
+                self._nodes[id] = node._replace(cores=alive[id]["Resources"]["CPU"], memory=memory)
         if not self._nodes:
             raise RunError("No node of the Ray cluster that has a CPU answers.")
         return list(self._nodes.values())
 
     def seat(self, seats: Sequence[Seat], plugins: Sequence[Loadable]) -> None:
         ids, idle, self._actors = list(self._nodes), self._actors, []
-        for node in (ids[seat.node] for seat in seats):
-            kept = next((pair for pair in idle if pair[0] == node), None)
+        for post in ((ids[seat.node], seat.role) for seat in seats):
+            kept = next((pair for pair in idle if pair[0] == post), None)
             if kept is not None:
                 idle.remove(kept)
-            fresh = self._remote.options(scheduling_strategy=_on(node))
-            self._actors.append(kept or (node, fresh.remote()))
+            self._actors.append(kept or (post, self._spawn(*post)))
         self._kill(idle)
         self._tried = set()
         self._get([actor.prepare.remote(plugins) for _, actor in self._actors])
@@ -143,7 +143,23 @@ class RayCluster:
         self._kill(self._actors)
         self._actors = []
 
-    def _kill(self, actors: Iterable[tuple[str, Any]]) -> None:
+    def _keep_survivors(self) -> None:
+        """Empty every actor, once it has finished what it was doing, and forget the dead ones."""
+        calls = [actor.prepare.remote(()) for _, actor in self._actors]
+        deadline = monotonic() + _PROBE_SECONDS
+        for pair, call in zip(list(self._actors), calls, strict=True):
+            try:
+                ray.get(call, timeout=max(deadline - monotonic(), 1))
+            except RayError:
+                self._kill([pair])
+                self._actors = [other for other in self._actors if other is not pair]
+
+    def _spawn(self, node: str, role: str) -> Any:
+        if role not in self._classes:
+            self._classes[role] = ray.remote(num_cpus=0)(type(role, (Actor,), {}))
+        return self._classes[role].options(scheduling_strategy=_on(node)).remote()
+
+    def _kill(self, actors: Iterable[tuple[object, Any]]) -> None:
         for _, actor in actors:
             ray.kill(actor)
 
@@ -151,18 +167,32 @@ class RayCluster:
         try:
             return ray.get(references)
         except RayError as error:
-            # The others may be in the middle of a round, so none of them can be used again.
-            self.dismiss()
             cause = error.cause if isinstance(error, RayTaskError) else error
-            if isinstance(cause, InputError | RunError):
-                raise cause from None
             if isinstance(cause, RayError):
                 raise PartyLost(type(cause).__name__) from error
+            # The others may be far from the end of their round, and nobody should wait for it.
+            self.dismiss()
+            if isinstance(cause, InputError | RunError):
+                raise cause from None
             raise
 
 
-def _measure(folder: str | None) -> Node:
-    return Node.measure(folder)
+def _measure(folder: str | None) -> tuple[str, Node]:
+    return __version__, Node.measure(folder)
+
+
+def _answer(probe: Any, address: str) -> Node | None:
+    """None if the node has died."""
+    try:
+        version, node = ray.get(probe)
+    except RayTaskError as error:
+        reason = str(error.cause).strip().splitlines()[-1]
+        raise InputError(f"The node {address} cannot run p2prec: {reason}") from error
+    except RayError:
+        return None
+    if version != __version__:
+        raise InputError(f"The node {address} has p2prec {version}. Install {__version__} there.")
+    return node
 
 
 def _on(node: str) -> NodeAffinitySchedulingStrategy:

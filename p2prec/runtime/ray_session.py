@@ -5,19 +5,18 @@ from __future__ import annotations
 import logging
 import os
 import secrets
-import shutil
 import site
 import socket
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
-
-import psutil
+from unittest.mock import patch
 
 from p2prec.errors import InputError
+from p2prec.runtime.janitor import MARK, Janitor
 from p2prec.runtime.machine import cores
 
 QUIET = {
@@ -33,9 +32,13 @@ TUNING = {
     "RAY_memory_monitor_refresh_ms": "0",
     "RAY_task_events_report_interval_ms": "0",
     "RAY_enable_metrics_collection": "0",
+    # A container's /dev/shm is often too small for the object store, which then goes on disk.
+    "RAY_OBJECT_STORE_ALLOW_SLOW_STORAGE": "1",
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
 }
+
+BOOTSTRAP_FILE = "ray_bootstrap_config.yaml"
 
 # Ray puts sockets under its folder, and their paths cannot exceed 107 bytes.
 _LONGEST_TEMP = 24
@@ -61,16 +64,23 @@ def private_home(folder: Path) -> dict[str, str]:
     Unless it finds this file at home, a head node asks three cloud metadata services where it
     is, even with usage statistics off. So the folder must outlive those processes.
     """
-    (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
+    (folder / BOOTSTRAP_FILE).write_text("{}\n")
     cache = os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache"))
     return {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase(), "XDG_CACHE_HOME": cache}
 
 
-def short_temp_folder() -> Path:
+@contextmanager
+def workplace() -> Iterator[tuple[Path, Janitor]]:
+    """A folder for Ray. It goes at the end, with the processes that were marked with it."""
     default = tempfile.gettempdir()
-    return Path(
-        tempfile.mkdtemp("", "p2prec-", default if len(default) <= _LONGEST_TEMP else "/tmp")
-    )
+    parent = default if len(default) <= _LONGEST_TEMP else "/tmp"
+    folder = Path(tempfile.mkdtemp("", "p2prec-", parent))
+    janitor = Janitor(folder)
+    try:
+        yield folder, janitor
+    finally:
+        janitor.take_stock()
+        janitor.clean_up()
 
 
 def import_ray() -> Any:
@@ -102,75 +112,56 @@ def ray_session(address: str | None, object_store: int) -> Iterator[None]:
 
 
 def _start(ray: Any, stack: ExitStack, object_store: int) -> None:
-    folder = short_temp_folder()
-    stack.callback(shutil.rmtree, folder, ignore_errors=True)
-    stack.callback(_stop, ray, folder)
+    folder, janitor = stack.enter_context(workplace())
     stack.enter_context(
         environment({"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)})
     )
-    with environment(private_home(folder)):
-        ray.init(
+    stack.callback(ray.shutdown)
+    # Shutting down orphans the workers, after which nothing shows whose they are.
+    stack.callback(janitor.take_stock)
+    with environment(private_home(folder) | {MARK: str(folder)}):
+        _init(
+            ray,
             address="local",
             include_dashboard=False,
             num_cpus=cores() + 1,
             num_gpus=0,
             resources={"TPU": 0},
             object_store_memory=object_store,
-            logging_level=logging.ERROR,
             _temp_dir=str(folder),
         )
+    janitor.take_stock()
 
 
-def _stop(ray: Any, folder: Path) -> None:
-    """Shut down, and leave none of the processes that were started with `folder` as home."""
-    ours = []
-    for process in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            ours += [process] if _started_in(process, folder) else []
+def own_address(head: str) -> str:
+    """Our address on the way to `head`. Fails in seconds where Ray would retry for minutes."""
+    host, _, port = head.rpartition(":")
+    if not (host and port.isdecimal() and int(port) < 65536) or "//" in host:
+        raise InputError(f"Give the head node as HOST:PORT, not {head!r}.")
     try:
-        ray.shutdown()
-    finally:
-        for process in ours:
-            with suppress(psutil.Error):
-                process.kill()
-        psutil.wait_procs([process for process in ours if _alive(process)], timeout=0.5)
-
-
-def _started_in(process: psutil.Process, folder: Path) -> bool:
-    # Workers overwrite their environment with their title, so ask their ancestors too.
-    line = [process, *process.parents()]
-    return any(each.environ().get("HOME") == str(folder) for each in line[: _depth(line)])
-
-
-def _depth(line: list[psutil.Process]) -> int:
-    return [each.pid for each in line].index(os.getpid())
-
-
-def _alive(process: psutil.Process) -> bool:
-    with suppress(psutil.Error):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False
+        with socket.create_connection((host, int(port)), timeout=5) as probe:
+            return probe.getsockname()[0]
+    except OSError as error:
+        raise InputError(f"No Ray cluster answers at {head}: {error}.") from error
 
 
 def _join(ray: Any, stack: ExitStack, address: str) -> None:
-    host, _, port = address.rpartition(":")
-    if not (host and port.isdecimal() and int(port) < 65536) or "//" in host:
-        raise InputError(f"--address takes the head node as HOST:PORT, not {address!r}.")
-    try:
-        # This fails in seconds where Ray would retry for minutes, and it tells our own address.
-        with socket.create_connection((host, int(port)), timeout=5) as probe:
-            own_address = probe.getsockname()[0]
-    except OSError as error:
-        raise InputError(f"No Ray cluster answers at {address}: {error}.") from error
+    own = own_address(address)
     stack.callback(ray.shutdown)
     try:
-        ray.init(address=address, logging_level=logging.ERROR, _node_ip_address=own_address)
+        _init(ray, address=address, _node_ip_address=own)
     except ray.exceptions.AuthenticationError as error:
         raise InputError(
             f"The cluster at {address} needs its token. Point RAY_AUTH_TOKEN_PATH at the file "
             "that the cluster was started with."
         ) from error
-    except ConnectionError as error:
+    except (ConnectionError, RuntimeError) as error:
         raise InputError(
             f"Cannot join the cluster at {address}: {error}. Run p2prec on one of its nodes."
         ) from error
+
+
+def _init(ray: Any, **options: Any) -> None:
+    """Ray would take over SIGTERM for good, and exit on it without a word on how to resume."""
+    with patch.object(ray._private.utils, "set_sigterm_handler"):
+        ray.init(logging_level=logging.ERROR, **options)
