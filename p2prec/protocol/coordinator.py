@@ -20,7 +20,7 @@ class Coordinator:
         """A parcel of `Candidates` by user id, from the hosts' parcels of signatures."""
         setup, limits = self._setup, self._setup.hooks["assign"]
         count, parts = setup.neighbor_count, self._post.get(parcels)
-        width = count + setup.spares
+        width = min(count + setup.spares, setup.users)
         senders = np.full((setup.users, width), -1, np.int32)
         similarity = np.zeros(senders.shape, np.float32)
         if any(parts):
