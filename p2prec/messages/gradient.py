@@ -101,7 +101,8 @@ def _sum_rows(parts: list[Gradient]) -> tuple[torch.Tensor, torch.Tensor]:
     arrays = [part.arrays() for part in parts]
     dim = arrays[0][1].shape[-1]
     for rows, values, _ in arrays:
-        if values.shape != (len(rows), dim) or rows.min(initial=0) < 0:
+        # The kernel takes 32-bit indices. A negative one shifts to -1.
+        if values.shape != (len(rows), dim) or (rows >> 31).any():
             raise ValueError(
                 f"A gradient needs one row of {dim} values for each item index from 0 up; "
                 f"got {len(rows)} indices and values of shape {values.shape}."
