@@ -47,7 +47,9 @@ class NCF(Model):
     def rank_scores(
         self, user: torch.Tensor, network: torch.Tensor, items: torch.Tensor
     ) -> torch.Tensor:
-        if self._widths is None or user.shape != (self.dim,):
+        # The kernel checks no bounds, so torch gets whatever does not fit, and says what is wrong.
+        fits = user.shape == items.shape[1:] == (self.dim,) and len(network) == sum(self.sizes)
+        if self._widths is None or not fits:
             return super().rank_scores(user, network, items)
         arrays = (as_array(part, np.float32) for part in (user, network, items))
         return ncf_kernel.scores(self._widths, *arrays)
