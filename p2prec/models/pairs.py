@@ -53,3 +53,14 @@ class Pairs(NamedTuple):
         negatives = sampling.negatives(positives, items, per_positive, key, distinct)
         rows, places, rest = map(torch.from_numpy, sampling.index(positives, negatives))
         return cls(rows, places, places, rest)
+
+    def checked(self) -> Pairs:
+        """These pairs, if a kernel can follow them. A method may have put them together."""
+        places = torch.cat([self.history, self.positives, self.negatives.flatten()]).numpy()
+        fits = self.negatives.ndim == 2 and len(self.negatives) == len(self.positives)
+        if not fits or ((places < 0) | (places >= len(self.rows))).any():
+            raise ValueError(
+                "Pairs need a row of negatives for each positive, all as positions in their "
+                f"{len(self.rows)} rows. Pairs.of takes item indices."
+            )
+        return self

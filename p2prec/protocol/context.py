@@ -111,7 +111,7 @@ class Peer:
         self, pairs: Pairs, user: torch.Tensor | None = None
     ) -> tuple[Gradient, torch.Tensor]:
         """The local loss's gradient on `pairs`: the part to send, and the user vector's part."""
-        return self._learner.gradients(pairs, self._user(user))
+        return self._learner.gradients(pairs.checked(), self._user(user))
 
     def encode(
         self, history: torch.Tensor | None = None, user: torch.Tensor | None = None
@@ -172,12 +172,12 @@ class Adversary(Peer):
 
     @property
     def plan(self) -> Any:
-        """What `Attack.plan` returned in this round. Read it; do not change it."""
+        """What `Attack.plan` returned in this round; None in `share`. Do not change it."""
         return self._coalition.plan
 
     @property
     def listeners(self) -> torch.Tensor:
-        """Who will fetch its message in this round: peers that list it, or the server."""
+        """From `craft` on: who will fetch its message, be it peers that list it or the server."""
         return torch.tensor(self._coalition.listeners.get(self.id, ()), dtype=torch.int64)
 
     @property
