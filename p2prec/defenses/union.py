@@ -49,7 +49,9 @@ class Union(Defense):
     def scores(self, peer: Peer, inbox: Inbox) -> np.ndarray:
         """For each message, the mean distance between sampled items after trying it alone."""
         rows = torch.from_numpy(peer.rng.integers(peer.items, size=self.sample))
-        return np.array([uniformity.mean_distance(peer.try_update(m, rows)) for m in inbox])
+        distances = [uniformity.mean_distance(peer.try_update(m, rows)) for m in inbox]
+        # A huge row overflows to infinity, which the split into groups cannot place.
+        return np.minimum(distances, 1e30)
 
     def filter(self, peer: Peer, inbox: Inbox) -> Inbox:
         scores = self.scores(peer, inbox)
