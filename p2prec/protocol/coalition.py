@@ -40,7 +40,8 @@ class Coalition:
         return peer in self.members and round in self.plot.rounds
 
     def share(self, round: int) -> snapshot.Flat:
-        shared = {}
+        # What is left from an earlier round is in no checkpoint, and varies with the actors.
+        shared, self.plan, self.listeners = {}, None, {}
         for id, learner in self.members.items():
             with learner.enter(round).blame(self.plot.attack):
                 shared[id] = self.plot.attack.share(Adversary(learner, self))
