@@ -13,6 +13,12 @@ import psutil
 
 from p2prec.errors import InputError
 
+# Control groups of versions 2 and 1.
+_LIMIT_FILES = {
+    "": "/sys/fs/cgroup{}/memory.max",
+    "memory": "/sys/fs/cgroup/memory{}/memory.limit_in_bytes",
+}
+
 
 class Node(NamedTuple):
     cores: int
@@ -42,10 +48,12 @@ def _container_limits() -> list[int]:
     """Memory limits that a container or a Slurm job puts on this process."""
     limits = []
     with suppress(OSError):
-        group = Path(Path("/proc/self/cgroup").read_text().splitlines()[-1].split(":")[2])
-        for level in (group, *group.parents):
-            with suppress(OSError, ValueError):
-                limits.append(int(Path(f"/sys/fs/cgroup{level}/memory.max").read_text()))
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controller, group = line.split(":", 2)
+            if controller in _LIMIT_FILES:
+                for level in (Path(group), *Path(group).parents):
+                    with suppress(OSError, ValueError):
+                        limits.append(int(Path(_LIMIT_FILES[controller].format(level)).read_text()))
     return limits
 
 

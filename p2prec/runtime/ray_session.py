@@ -34,6 +34,8 @@ TUNING = {
     "RAY_enable_metrics_collection": "0",
     # A container's /dev/shm is often too small for the object store, which then goes on disk.
     "RAY_OBJECT_STORE_ALLOW_SLOW_STORAGE": "1",
+    # The actors do all the work. At Ray's default of 15, any other program starves them.
+    "RAY_worker_niceness": "0",
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
 }
