@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 class ItemKrum(Defense):
     """Takes, for each item, the one received row that is closest to their mean."""
 
-    touched_only: bool = True
-    """Choose among the senders that touched the item; otherwise the rest count as zero rows."""
+    touched_only: bool = False
+    """Leave out the senders that did not touch an item; a lone poison row then passes whole."""
 
     def aggregate(self, peer: Peer, inbox: Inbox) -> Gradient:
         return inbox.nearest_to_mean(self.touched_only)

@@ -35,6 +35,7 @@ def inbox(*messages):
         (TrimmedMean(share=0.19), [12, 3.6]),
         (TrimmedMean(share=0.2, touched_only=True), [4, 6]),
         (ItemKrum(), [7, 6]),
+        (ItemKrum(touched_only=True), [7, 6]),
     ],
     ids=repr,
 )
@@ -47,14 +48,13 @@ def test_rules_that_aggregate(defense, expected):
 
 def test_item_krum_may_choose_the_zero_of_a_sender_who_left_the_item_alone():
     received = inbox({0: 1}, {0: 1}, {0: 1, 1: 9})
-    rules = ItemKrum(touched_only=False), ItemKrum()
+    rules = ItemKrum(), ItemKrum(touched_only=True)
     assert [rule.aggregate(None, received).dense(2)[1].item() for rule in rules] == [0, 9]
 
 
 @pytest.mark.parametrize(
     ("defense", "costs", "kept"),
     [
-        (Krum(attackers=1), [10, 5, 13, 52, 458], [1]),
         (MultiKrum(attackers=1), [10, 5, 13, 52, 458], [0, 1, 2, 3]),
         (MultiKrum(attackers=2), [1, 1, 4, 16, 169], [0, 1, 2]),
         (MultiKrum(attackers=9), [1, 1, 4, 16, 169], [0]),
@@ -69,6 +69,12 @@ def test_krum_sums_the_squared_distances_to_the_nearest_others(defense, costs, k
     # Each value counts twice: in the table and in the network.
     assert (reports[0] / 2).tolist() == costs
     assert len(defense.filter(peer, inbox({0: 1}))) == 1
+
+
+def test_krum_takes_the_cheapest_message_alone():
+    peer = SimpleNamespace(suspect=lambda senders, scores: None)
+    chosen = Krum().aggregate(peer, inbox(*({0: value} for value in (0, 1, 3, 7, 20))))
+    assert (chosen.values.item(), chosen.network.item()) == (1, 1)
 
 
 @pytest.mark.parametrize("network", [False, True])
