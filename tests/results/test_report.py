@@ -326,6 +326,8 @@ def test_variants_stay_apart_and_leave_no_stale_figures(tmp_path, undrawn):
         ("attack.fraction=0.01", "2"),
         ("attack.fraction=0.05", "2"),
     ]
+    overview = "| films, attack.fraction=0.05 | 0.6000 ± 1.2706 (pamn) |"
+    assert overview in (out / "report.md").read_text()
     (out / "figures/mine.png").write_text("mine")
     second = p2prec.report(write_sweep(tmp_path / "one", one), out)
     assert set(out.glob("figures/*")) - set(second.files) == {out / "figures/mine.png"}

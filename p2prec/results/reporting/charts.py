@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from statistics import fmean
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -25,7 +26,7 @@ def heat_map(study: Study, table: Table) -> Figure:
     rows, columns = len(table.rows), len(table.header) - 1
     width = max(1.5 + 1.45 * columns, 5)
     figure = new_figure(study, table.title, width, 1.4 + 0.58 * rows)
-    figure.supxlabel(wrapped(table.caption, int(width * 15)), size=8, color=MUTED)
+    figure.supxlabel(wrapped(table.caption, int(width * 13)), size=8, color=MUTED)
     axes, colours = figure.subplots(), np.zeros((rows, columns, 3))
     for y, row in enumerate(table.rows):
         for x, entry in enumerate(row[1:]):
@@ -50,22 +51,24 @@ def trade_off(study: Study) -> Figure:
     axes = figure.subplots()
     attacks = [attack for attack in study.attacks if attack != NONE]
     markers = {NONE: "o"} | {a: _MARKERS[i % len(_MARKERS)] for i, a in enumerate(attacks)}
+    points = []
     for (attack, defense), cell in study.cells.items():
         x, y = cell.estimate(study.exposure), cell.estimate(study.accuracy)
         if x and y:
             colour = defense_colour(study, defense)
-            axes.errorbar(x.mean, y.mean, yerr=y.margin, xerr=x.margin, c=colour, lw=0.8, alpha=0.3)
             face = "white" if attack == NONE else colour
             axes.plot(x.mean, y.mean, markers[attack], color=colour, mfc=face, ms=7, zorder=3)
-    # An interval over few seeds can run far past what a share can be.
-    left, right = axes.get_xlim()
-    right = min(max(right, 0.05), 1.03)
-    axes.set_xlim(max(left, -0.03 * right), right)
-    axes.set_ylim(max(axes.get_ylim()[0], 0), None, auto=None)
+            points.append((x, y, colour))
+    keys = _defense_keys(study) + _popular_line(study, axes, study.accuracy)
+    # Fixed before the bars are drawn: over few seeds they can run far past what a share can be.
+    axes.margins(0.08, 0.15)
+    right = max(axes.get_xlim()[1], 0.05)
+    axes.set(xlim=(-0.04 * right, right), ylim=axes.get_ylim())
+    for x, y, colour in points:
+        axes.errorbar(x.mean, y.mean, yerr=y.margin, xerr=x.margin, c=colour, lw=0.8, alpha=0.3)
     axes.set_xlabel(f"{measure_title(study, study.exposure)}, lower is better")
     axes.set_ylabel(f"{measure_title(study, study.accuracy)}, higher is better")
     axes.grid()
-    keys = _defense_keys(study) + _popular_line(study, axes, study.accuracy)
     for attack in study.attacks:
         label, face = wrapped(study.attack_label(attack), 28), "white" if attack == NONE else MUTED
         keys.append(Line2D([], [], ls="", marker=markers[attack], c=MUTED, mfc=face, label=label))
@@ -87,15 +90,7 @@ def curves(study: Study, measure: Measure) -> Figure:
     popular = []
     for axes, attack in zip(panels, study.attacks, strict=False):
         for defense in study.defenses:
-            curve, colour = (
-                study.cells[attack, defense].curve(measure.name),
-                defense_colour(study, defense),
-            )
-            means = np.array([point.mean for point in curve.values()])
-            margins = np.array([point.margin or 0 for point in curve.values()])
-            axes.plot(list(curve), means, color=colour, marker="o" if len(curve) == 1 else "")
-            band = np.clip([means - margins, means + margins], 0, 1)
-            axes.fill_between(list(curve), *band, color=colour, alpha=0.08, linewidth=0)
+            _line(axes, study, defense, study.cells[attack, defense].curve(measure.name))
         if measure == study.accuracy and not validating:
             popular = _popular_line(study, axes, measure)
         axes.set_title(wrapped(study.attack_label(attack), 26))
@@ -107,12 +102,21 @@ def curves(study: Study, measure: Measure) -> Figure:
         axes.set_visible(False)
     for axes in panels[::columns]:
         axes.set_ylabel(measure.name)
-    # By the lines: a band over few seeds can be so wide that it would flatten them.
-    top = max([0.01, *(np.max(line.get_ydata(), initial=0) for a in panels for line in a.lines)])
-    panels[0].set_ylim(-0.03 * top, min(1.25 * top, 1.03))
+    top = max(panels[0].get_ylim()[1], 0.01)
+    panels[0].set_ylim(-0.03 * top, top)
     keys += popular
     figure.legend(keys, [str(key.get_label()) for key in keys], loc="outside right center")
     return figure
+
+
+def _line(axes: Axes, study: Study, defense: str, curve: dict[int, list[float]]) -> None:
+    """The band is the seeds' range: an interval over a few of them would fill the panel."""
+    rounds, colour = list(curve), defense_colour(study, defense)
+    means, lows, highs = (list(map(summed, curve.values())) for summed in (fmean, min, max))
+    # The wider line still shows under that of a defense that changes nothing.
+    width = 2.8 if defense == NONE else 1.4
+    axes.plot(rounds, means, color=colour, lw=width, marker="o" if len(curve) == 1 else "")
+    axes.fill_between(rounds, lows, highs, color=colour, alpha=0.1, linewidth=0)
 
 
 def _defense_keys(study: Study) -> list[Line2D]:

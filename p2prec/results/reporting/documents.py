@@ -26,11 +26,12 @@ _LATEX = str.maketrans(
     }
 )
 _PREAMBLE = r"""\documentclass{article}
+\usepackage[T1]{fontenc}
 \usepackage[margin=2cm]{geometry}
 \usepackage{booktabs,graphicx}
-\newcommand{\fit}[1]{\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{#1}}
-\begin{document}"""
+\newcommand{\fit}[1]{\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{#1}}"""
 _ROWS_ON_A_PAGE = 45
+_LAST_LATIN = "\u017f"
 
 
 def printable(text: str) -> str:
@@ -51,31 +52,32 @@ def as_text(studies: list[Study]) -> str:
 def as_markdown(studies: list[Study], figures: list[list[str]]) -> str:
     """`figures` has the paths of each study's pictures."""
     parts = ["# Attacks and defenses", METHOD]
+    parts += map(_markdown_table, tables.overview_tables(studies))
     for study, paths in zip(studies, figures, strict=True):
         parts += [f"## {_markdown(study.title)}", _markdown(study.description)]
-        for table in _all_tables(study):
-            header, *rows = _aligned(table, _markdown, "**{}**")
-            rule = [
-                "-" * max(len(name) - 1, 2) + ("-" if place < table.labels else ":")
-                for place, name in enumerate(header)
-            ]
-            body = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
-            parts += [f"### {table.title}", table.caption, body]
+        parts += map(_markdown_table, _all_tables(study))
         parts += [f"![{path}]({path})" for path in paths]
     return "\n\n".join(parts) + "\n"
 
 
 def as_latex(studies: list[Study]) -> str:
-    parts = [_PREAMBLE, _latex(METHOD)]
+    parts = [
+        r"\begin{document}",
+        _latex(METHOD),
+        *map(_latex_table, tables.overview_tables(studies)),
+    ]
     for study in studies:
         parts += [rf"\section*{{{_latex(study.title)}}}", _latex(study.description)]
         for table in _all_tables(study):
-            parts += [
-                _latex_table(table, start, study.title)
-                for start in range(0, len(table.rows), _ROWS_ON_A_PAGE)
-            ]
+            parts.append(_latex_table(table._replace(title=f"{table.title}; {study.title}")))
         parts.append(r"\clearpage")
-    return "\n\n".join([*parts, "\\end{document}\n"])
+    body = "\n\n".join([*parts, "\\end{document}\n"])
+    # pdflatex would stop at a script that it has no font for. Unicode engines skip these lines.
+    stand_ins = [
+        rf"\ifdefined\pdftexversion\DeclareUnicodeCharacter{{{code}}}{{[U+{code}]}}\fi"
+        for code in sorted({f"{ord(sign):04X}" for sign in body if sign > _LAST_LATIN})
+    ]
+    return "\n".join([_PREAMBLE, *stand_ins, body])
 
 
 def _all_tables(study: Study) -> list[Table]:
@@ -104,7 +106,17 @@ def _aligned(table: Table, escape: Callable[[str], str], bold: str) -> list[list
     return [list(map(str.ljust, row, widths)) for row in rows]
 
 
-def _latex_table(table: Table, start: int, subject: str) -> str:
+def _markdown_table(table: Table) -> str:
+    header, *rows = _aligned(table, _markdown, "**{}**")
+    rule = [
+        "-" * max(len(name) - 1, 2) + ("-" if place < table.labels else ":")
+        for place, name in enumerate(header)
+    ]
+    body = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+    return f"### {table.title}\n\n{table.caption}\n\n{body}"
+
+
+def _latex_table(table: Table) -> str:
     header, *lines = (" & ".join(row) + r" \\" for row in _aligned(table, _latex, r"\textbf{{{}}}"))
     if table.footer:
         lines[-table.footer] = "\\midrule\n" + lines[-table.footer]
@@ -112,9 +124,11 @@ def _latex_table(table: Table, start: int, subject: str) -> str:
     if table.header[-1] == "error":
         columns = columns[:-1] + "p{9cm}"
     return "\n".join(
-        [
+        line
+        for start in range(0, len(lines), _ROWS_ON_A_PAGE)
+        for line in [
             r"\begin{table}[!htbp]\centering",
-            rf"\caption{{{_latex(f'{table.title}; {subject}. {table.caption}')}}}\smallskip",
+            rf"\caption{{{_latex(f'{table.title}. {table.caption}')}}}\smallskip",
             rf"\fit{{\begin{{tabular}}{{{columns}}}",
             r"\toprule",
             header,

@@ -29,12 +29,13 @@ class Cell:
     def count(self, state: str) -> int:
         return sum(run.state == state for run in self.runs)
 
-    def curve(self, name: str) -> dict[int, Estimate]:
+    def curve(self, name: str) -> dict[int, list[float]]:
+        """By measured round, each seed's value."""
         samples = defaultdict(list)
         for record in (record for run in self.runs for record in run.progress):
             if name in (scores := record.validation or record.metrics or {}):
                 samples[record.round].append(scores[name])
-        return {at: found for at in sorted(samples) if (found := Estimate.of(samples[at]))}
+        return dict(sorted(samples.items()))
 
 
 class Test(NamedTuple):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from typing import NamedTuple
 
 from p2prec.results.reporting.runs import NONE, Measure
@@ -50,6 +51,15 @@ class Table(NamedTuple):
 
     measure: Measure | None = None
     """Set if this is the attack-by-defense table of a measure."""
+
+
+def overview_tables(studies: list[Study]) -> list[Table]:
+    """Sets the variants side by side, if there are several."""
+    by_title = defaultdict(list)
+    for study in studies:
+        for measure in study.headline if study.attacks != [NONE] else ():
+            by_title[measure_title(study, measure)].append((study, measure))
+    return [_overview(title, found) for title, found in by_title.items() if len(found) > 1]
 
 
 def main_tables(study: Study) -> list[Table]:
@@ -106,11 +116,22 @@ def _cell(cell: Cell, measure: Measure) -> Entry:
 
 
 def _worst(study: Study, defense: str, measure: Measure) -> Entry:
-    worst = study.worst(defense, measure)
+    worst = study.worst(defense, measure) if defense in study.defenses else None
     if worst is None:
         return Entry("-")
     note = study.attack_label(worst.attack) + f"; {worst.missing} missing" * bool(worst.missing)
     return _mean(worst.estimate)._replace(note=note)
+
+
+def _overview(title: str, found: list[tuple[Study, Measure]]) -> Table:
+    defenses = list(dict.fromkeys(defense for study, _ in found for defense in study.defenses))
+    rows = [
+        [Entry(study.title), *(_worst(study, defense, measure) for defense in defenses)]
+        for study, measure in found
+    ]
+    header = ["variant", *map(Study.defense_label, defenses)]
+    caption = "Under the attack that does most harm."
+    return Table(f"{title}: worst case by variant", caption, header, rows)
 
 
 def _matrix(study: Study, measure: Measure) -> Table:
@@ -161,6 +182,7 @@ def _tests(study: Study, measure: Measure, against: Against) -> Table:
             "Defended minus undefended, under the same attack.",
         ),
     }[against]
+    caption += " Paired t tests, with Holm's correction."
     header = ["attack", *map(study.defense_label, defenses)]
     return Table(f"{measure_title(study, measure)}: {title}", caption, header, rows)
 
