@@ -112,11 +112,12 @@ def curves(study: Study, measure: Measure) -> Figure:
 def _line(axes: Axes, study: Study, defense: str, curve: dict[int, list[float]]) -> None:
     """The band is the seeds' range: an interval over a few of them would fill the panel."""
     rounds, colour = list(curve), defense_colour(study, defense)
-    means, lows, highs = (list(map(summed, curve.values())) for summed in (fmean, min, max))
+    means, lows, highs = np.reshape([(fmean(v), min(v), max(v)) for v in curve.values()], (-1, 3)).T
     # The wider line still shows under that of a defense that changes nothing.
     width = 2.8 if defense == NONE else 1.4
     axes.plot(rounds, means, color=colour, lw=width, marker="o" if len(curve) == 1 else "")
-    axes.fill_between(rounds, lows, highs, color=colour, alpha=0.1, linewidth=0)
+    if (lows < highs).any():
+        axes.fill_between(rounds, lows, highs, color=colour, alpha=0.1, linewidth=0)
 
 
 def _defense_keys(study: Study) -> list[Line2D]:

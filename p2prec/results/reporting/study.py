@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from p2prec.results.reporting.runs import NONE, Measure, Run, Summary
@@ -19,12 +19,15 @@ class Cell:
     attack: str
     defense: str
     runs: list[Run]
+    _estimates: dict[Measure, Estimate | None] = field(default_factory=dict)
 
     def by_seed(self, measure: Measure) -> dict[int, float]:
         return {run.seed: run.values[measure] for run in self.runs if measure in run.values}
 
     def estimate(self, measure: Measure) -> Estimate | None:
-        return Estimate.of(self.by_seed(measure).values())
+        if measure not in self._estimates:
+            self._estimates[measure] = Estimate.of(self.by_seed(measure).values())
+        return self._estimates[measure]
 
     def count(self, state: str) -> int:
         return sum(run.state == state for run in self.runs)
