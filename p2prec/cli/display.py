@@ -47,16 +47,20 @@ def result(run: Result) -> str:
 
 
 def side_by_side(runs: list[Result]) -> str:
+    def order(run: Result) -> tuple[bool, bool]:
+        """The story first: clean, attacked, defended. Then what the defense costs when clean."""
+        attacked, defended = (run.summary[role] != "none" for role in ("attack", "defense"))
+        return defended, attacked != defended
+
     rows = {}
-    for run in runs:
+    for run in sorted(runs, key=order):
         attack, defense = run.summary["attack"], run.summary["defense"]
-        name = "clean" if attack == "none" else f"attacked ({attack})"
-        rows[name if defense == "none" else f"{name}, defended ({defense})"] = run.metrics
-    order = sorted(
-        rows,
-        key=lambda name: ("defended" in name, name.startswith("clean") == ("defended" in name)),
-    )
-    rows = {name: rows[name] for name in order} | {"most popular": runs[0].popular}
+        if defense == "none":
+            name = "clean" if attack == "none" else f"attacked ({attack})"
+        else:
+            name = f"{'clean' if attack == 'none' else 'attacked'}, defended ({defense})"
+        rows[name] = run.metrics
+    rows["most popular"] = runs[0].popular
     note = "er is the share of benign users whose list holds the attacker's target."
     return "\n".join([_heading(runs[0].summary), "", _scores(rows), "", note])
 

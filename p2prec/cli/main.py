@@ -58,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     demo = command(
         "demo", "Compare a clean, an attacked and a defended run.", "data", "actors", "set"
     )
-    demo.add_argument("--out", metavar="DIR", help="keep the three runs here")
+    demo.add_argument("--out", metavar="DIR", help="keep the runs here")
     resume = command("resume", "Finish an interrupted run.", "address", "json")
     resume.add_argument("folder", metavar="RUN_DIR")
     sweep = command("sweep", "Run a grid of experiments.", "data", "actors", "address", "set")
