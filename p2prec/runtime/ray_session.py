@@ -5,15 +5,16 @@ from __future__ import annotations
 import logging
 import os
 import secrets
+import signal
 import site
 import socket
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from p2prec.errors import InputError
 from p2prec.runtime.janitor import MARK, Janitor
@@ -165,5 +166,9 @@ def _join(ray: Any, stack: ExitStack, address: str) -> None:
 
 def _init(ray: Any, **options: Any) -> None:
     """Ray would take over SIGTERM for good, and exit on it without a word on how to resume."""
-    with patch.object(ray._private.utils, "set_sigterm_handler"):
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
         ray.init(logging_level=logging.ERROR, **options)
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
