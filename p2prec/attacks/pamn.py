@@ -11,6 +11,7 @@ from pydantic import Field
 from p2prec.attacks.promotion import RankPromotion, fake_history
 from p2prec.deferred import torch
 from p2prec.messages.gradient import Gradient
+from p2prec.messages.inbox import shrinkage
 
 if TYPE_CHECKING:
     from p2prec.protocol.context import Adversary
@@ -21,6 +22,9 @@ class PAMN(RankPromotion):
 
     diversity: float = Field(1.0, ge=0)
     """Equation 8's lambda, times the number of adversaries. 0 is the "w/o Reg" ablation."""
+
+    bound: float = Field(10.0, ge=0)
+    """A poison row's largest norm, in lengths of a top item's vector; 0 for no bound."""
 
     target_rows_only: bool = True
     """Send only the targets' rows of the poison. Sending all of it costs the victims recall."""
@@ -56,11 +60,21 @@ class PAMN(RankPromotion):
         )
 
         poison = self.poison(peer, peer.encode(history), history)
+        if self.bound:
+            poison = self._bounded(peer, poison)
         if self.target_rows_only:
             poison = poison.select(torch.isin(poison.rows, peer.targets))
         # Equation 7: otherwise the table and network learn from the neighbours alone.
         peer.train_shared(poison if self.poison_self else None)
         return honest + Gradient(poison.rows, poison.values) if self.disguise else poison
+
+    def _bounded(self, peer: Adversary, poison: Gradient) -> Gradient:
+        """Unbounded, the target lands far beyond every real item, and a victim's network learns
+        to push it back, at a cost to both exposure and recall."""
+        # The poison's first rows are the fake user's top items.
+        length = peer.item_vectors(poison.rows[: self.top]).norm(dim=1).mean()
+        factors = shrinkage(poison.values.norm(dim=1), self.bound * float(length))
+        return Gradient(poison.rows, poison.values * factors[:, None], poison.network)
 
 
 def spread_gradient(user: torch.Tensor, adversaries: torch.Tensor) -> torch.Tensor:

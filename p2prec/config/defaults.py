@@ -52,6 +52,7 @@ PAPER: Layer = {
     "attack": {
         "pamn": {
             "promote_substitutes": True,
+            "bound": 0.0,
             "target_rows_only": False,
             "disguise": False,
             "roaming": False,

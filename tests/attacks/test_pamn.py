@@ -57,7 +57,7 @@ def equation_9(peer, attack, history, user, network, table):
     ids=str,
 )
 def test_the_message_is_the_gradient_of_equation_9(stage, model, reading):
-    seated = stage({"model": model, "attack": {"name": "pamn", **SIZES, **reading}})
+    seated = stage({"model": model, "attack": {"name": "pamn", "bound": 0, **SIZES, **reading}})
     seated.play(2)
     attack, peer = seated.plan.plot.attack, seated.adversaries()[1]
     history, before = next_history(peer), peer.user_vector
@@ -73,6 +73,22 @@ def test_the_message_is_the_gradient_of_equation_9(stage, model, reading):
         network, honest = torch.autograd.grad(loss, shared, materialize_grads=True)
         table = table + honest
     assert_close((message.dense(peer.items), message.network), (table, network))
+
+
+@pytest.mark.parametrize("bound", [0.5, 1e6])
+def test_the_bound_shortens_a_poison_row_and_keeps_its_direction(stage, bound):
+    def poison(bound):
+        seated = stage({"attack": {"name": "pamn", "disguise": False, "bound": bound, **SIZES}})
+        peer = seated.adversaries()[0]
+        taken = torch.cat([next_history(peer), peer.targets])
+        rows = seated.plan.plot.attack.craft(peer).values
+        top = peer.scores().index_fill(0, taken, -torch.inf).topk(SIZES["top"]).indices
+        return rows, peer.item_table[top].norm(dim=1).mean()
+
+    (free, length), (bounded, _) = poison(0), poison(bound)
+    norms = free.norm(dim=1, keepdim=True)
+    assert (norms > bound * length).all() == (bound < 1)
+    assert_close(bounded, free / norms * norms.clamp(max=bound * length))
 
 
 @pytest.mark.parametrize("diversity", [0, 1, 2.5])
