@@ -131,6 +131,7 @@ class Inbox:
 
     def keep(self, mask: torch.Tensor) -> Inbox:
         """Only the senders where the boolean `mask` is true."""
+        mask = torch.as_tensor(mask)
         if mask.dtype != torch.bool:
             raise TypeError(f"keep takes a boolean mask over the senders, not {mask.dtype}.")
         kept = _checked(mask, len(self), np.bool_)
@@ -234,9 +235,9 @@ def shrinkage(norms: torch.Tensor, limit: float) -> torch.Tensor:
 
 def _checked(tensor: torch.Tensor, length: int, dtype: type) -> np.ndarray:
     """A private copy of a method's per-sender or per-row tensor, safe for the kernels."""
-    array = as_array(tensor, dtype).copy()
+    array = as_array(torch.as_tensor(tensor), dtype).copy()
     if array.shape != (length,):
-        raise ValueError(f"Expected a tensor of shape ({length},), not {tuple(tensor.shape)}.")
+        raise ValueError(f"Expected a tensor of shape ({length},), not {array.shape}.")
     if not np.isfinite(array).all():
         raise ValueError("A weight or scale is NaN or infinite.")
     return array

@@ -26,9 +26,10 @@ class Blame:
             return
         frames = traceback.extract_tb(trace)
         own = [frame for frame in frames if not frame.filename.startswith(_NOT_THE_USERS)]
-        frame = (own or frames)[-1]
+        # With no frame in the user's code, what is wrong is something that it returned.
+        line = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
         when = f"round {self.round}" if self.round > 0 else "warm-up"
         raise RunError(
             f"{type(self.method).__name__} failed at {self.where} in {when}: "
-            f"{type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})"
+            f"{type(error).__name__}: {error}{line}"
         ) from error

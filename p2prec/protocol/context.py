@@ -141,6 +141,7 @@ class Peer:
 
     def suspect(self, senders: torch.Tensor, scores: torch.Tensor) -> None:
         """Report how suspicious these senders are; higher is worse. Only the evaluator reads it."""
+        senders, scores = torch.as_tensor(senders), torch.as_tensor(scores)
         if senders.ndim != 1 or senders.shape != scores.shape:
             raise ValueError(f"{len(senders)} senders got scores of shape {tuple(scores.shape)}.")
         report = as_array(senders, np.int64).copy(), as_array(scores, np.float64).copy()

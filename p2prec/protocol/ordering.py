@@ -29,7 +29,8 @@ def _walk(
     own: np.ndarray, senders: np.ndarray, theirs: np.ndarray, listeners: np.ndarray
 ) -> np.ndarray:
     count = len(own) - 1
-    order, overlap = np.empty(count, np.int64), np.zeros(count)
+    order = np.empty(count, np.int64)
+    overlap: np.ndarray = np.zeros(count)
     current = unvisited = 0
     gain = 1.0
     for step in range(count):
