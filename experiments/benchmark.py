@@ -1,0 +1,265 @@
+"""Times every feature, and prints Markdown tables. Run it on an idle machine.
+
+    python experiments/benchmark.py --data ml-1m [--yardstick SCRIPT] [PART ...]
+
+Methods come from p2prec's own catalogue, so a new one is timed without a change here. A new
+command needs a line in `commands`.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from time import perf_counter
+
+import tomli_w
+
+import p2prec
+from p2prec.config.catalog import ROLES
+from p2prec.config.defaults import merged
+from p2prec.config.grid import Cell
+from p2prec.config.parsing import nested, parse
+from p2prec.experiment import sweeping
+from p2prec.experiment.progress import Progress
+
+Row = list[object]
+
+# Ten times MovieLens-1M's users, with a catalogue small enough for 24 GiB.
+LARGE = {"users": 60_400, "items": 200, "mean_interactions": 20}
+
+# A short run: the first round loads the kernels, and the others are timed.
+SHORT = {"rounds": 3, "training": {"warmup": 1}, "evaluation": {"every": 0}}
+SHORT_FEDERATED = {"topology": "federated", "rounds": 200, "evaluation": {"every": 0}}
+
+
+class Bench:
+    def __init__(self, arguments: argparse.Namespace, scratch: Path) -> None:
+        sizes = {"small": {}, "real": {"source": arguments.data}, "large": LARGE}
+        self.sizes = {name: sizes[name] for name in arguments.sizes.split(",")}
+        self.real, self.scratch, self.skip = sizes["real"], scratch, arguments.skip.split(",")
+        self.only = arguments.only.split(",") if arguments.only else None
+        self.plain = None
+        if arguments.yardstick:
+            command = [sys.executable, arguments.yardstick, arguments.data]
+            # It samples a few seconds of work, so one reading of it is noisy.
+            plain = [json.loads(subprocess.check_output(command))["round_seconds"] for _ in range(3)]
+            self.plain = statistics.median(plain)
+            print(f"The plain round takes {self.plain:.1f} s, the median of {_cells(plain)}.")
+
+    def folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch))
+
+    def file(self, config: dict) -> Path:
+        path = self.folder() / "config.toml"
+        path.write_text(tomli_w.dumps(config))
+        return path
+
+    def headline(self) -> Iterator[Row]:
+        """Whole default runs through the command line, on the real data"""
+        yield ["run", "s a round", "s for the rest", "MB", "plain round / ours", "rest / plain"]
+        for attack, defense in ("none", "none"), ("pamn", "ucsu"):
+            out, began = self.folder(), perf_counter()
+            cli(
+                "run",
+                "--data",
+                self.real["source"],
+                "--attack",
+                attack,
+                "--defense",
+                defense,
+                "--out",
+                out,
+            )
+            wall, summary = perf_counter() - began, p2prec.Result.open(out).summary
+            each = summary["seconds"]["round"]
+            rest = wall - each * summary["rounds"]
+            ratios = [self.plain / each, rest / self.plain] if self.plain else ["", ""]
+            yield [f"{attack} / {defense}", each, rest, summary["peak_memory_mb"], *ratios]
+
+    def methods(self) -> Iterator[Row]:
+        """Seconds a peer-to-peer round, refresh not counted, and the ratio to a clean round"""
+        cases = {"clean": {}, "pamn + ucsu": {"attack": "pamn", "defense": "ucsu"}}
+        cases |= self._each_method(("attack", "defense", "model"), but="ncf")
+        columns = [self._rounds(SHORT | {"data": data}, cases) for data in self.sizes.values()]
+        yield ["", *(f"{size} {unit}" for size in self.sizes for unit in ("s", "ratio"))]
+        for case in cases:
+            yield [case, *(cell for times in columns for cell in _with_ratio(times, case, 1))]
+
+    def federated(self) -> Iterator[Row]:
+        """Milliseconds a federated round on the real data, and the ratio to a clean round"""
+        cases = {
+            "clean": {},
+            "cluster + union+clip": {"attack": "cluster", "defense": "union+clip"},
+        }
+        cases |= self._each_method(("attack", "defense", "model"), but="mf")
+        times = self._rounds(SHORT_FEDERATED | {"data": self.real}, cases)
+        yield ["", "ms", "ratio"]
+        yield from ([case, *_with_ratio(times, case, 1000)] for case in cases)
+
+    def neighbors(self) -> Iterator[Row]:
+        """Seconds a refresh, and the coordinator's search within it"""
+        yield ["", *(f"{size} {part}" for size in self.sizes for part in ("refresh", "search"))]
+        cases = self._each_method(("neighbors",), but="file")
+        base = SHORT | {"rounds": 2, "neighbors": {"refresh_every": 1}}
+        columns = [self._sweep(base | {"data": data}, cases) for data in self.sizes.values()]
+        for case in cases:
+            last = [runs[case].rounds[-1] for runs in columns]
+            yield [
+                case,
+                *(each[f"{part}_seconds"] for each in last for part in ("refresh", "search")),
+            ]
+
+    def scaling(self) -> Iterator[Row]:
+        """One synthetic population at three sizes. Times and memory are for each user"""
+        yield [
+            "users",
+            "us a round",
+            "us of it searching",
+            "KB of memory",
+            "KB sent a round",
+            "total MB",
+        ]
+        for share in 100, 10, 1:
+            users = LARGE["users"] // share
+            run = p2prec.run(SHORT, rounds=5, data=LARGE | {"users": users}).summary
+            search, memory = run["seconds"]["search"], run["peak_memory_mb"]
+            times = [1e6 * spent / users for spent in (run["seconds"]["round"], search)]
+            yield [users, *times, 1e3 * memory / users, run["bytes_per_peer_round"] / 1e3, memory]
+
+    def commands(self) -> Iterator[Row]:
+        """Seconds for each command and its function. A run or cell has one round"""
+        yield ["", *(f"{size} {way}" for size in self.sizes for way in ("command", "Python"))]
+        rows: dict[str, Row] = {}
+        for data in self.sizes.values():
+            for name, times in self._commands(SHORT | {"rounds": 1, "data": data}):
+                rows.setdefault(name, [name]).extend(times)
+        yield from rows.values()
+
+    def _commands(self, config: dict) -> Iterator[tuple[str, Row]]:
+        def both(arguments: list, function: Callable[[], object] | None, status: int = 0) -> Row:
+            return [
+                timed(lambda: cli(*arguments, status=status)),
+                timed(function) if function else "",
+            ]
+
+        yield "--help", both(["--help"], None)
+        yield "config error", both(["run", "--attack", "pamn", "--set", "attack.x=1"], None, 2)
+        yield "list", both(["list"], None)
+        sets = [f"--set=data.{key}={value}" for key, value in config["data"].items()]
+        yield (
+            "data inspect",
+            both(["data", "inspect", "synthetic", *sets], lambda: p2prec.inspect(config)),
+        )
+        runs = self.folder(), self.folder()
+        yield (
+            "run",
+            both(
+                ["run", self.file(config), "--out", runs[0]],
+                lambda: p2prec.run(config, out=runs[1]),
+            ),
+        )
+        results = [p2prec.Result.open(run) for run in runs]
+        for part in "setup", "evaluation":
+            yield f"of which {part}", [result.summary["seconds"][part] for result in results]
+        user = next(iter(results[0].recommendations))
+        yield (
+            "recommend",
+            both(["recommend", runs[0], user], lambda: p2prec.Result.open(runs[0]).recommend(user)),
+        )
+        grid, sweeps = config | {"grid": {"attack": ["pamn"]}}, (self.folder(), self.folder())
+        yield (
+            "sweep of 2 cells",
+            both(
+                ["sweep", self.file(grid), "--out", sweeps[0]],
+                lambda: p2prec.sweep(grid, sweeps[1]),
+            ),
+        )
+        yield "report", both(["report", sweeps[0]], lambda: p2prec.report(sweeps[1]))
+
+    def _each_method(self, roles: tuple[str, ...], but: str) -> dict[str, dict]:
+        names = [(role, name) for role in roles for name in ROLES[role].builtin]
+        names = [(role, name) for role, name in names if self.only is None or name in self.only]
+        return {
+            f"{role} {name}": {role: name} for role, name in names if name not in (but, *self.skip)
+        }
+
+    def _sweep(self, base: dict, cases: dict[str, dict]) -> dict[str, p2prec.Result]:
+        """The cases that can run, on one start of Ray."""
+        configs = {name: parse(merged(nested(base), nested(case))) for name, case in cases.items()}
+        cells = [Cell(name, "", {}, 0, config) for name, config in configs.items()]
+        runs = sweeping.sweep(cells, self.folder(), (1, 1), Progress())
+        return {
+            run.cell.attack: p2prec.Result.open(run.folder) for run in runs if run.state == "done"
+        }
+
+    def _rounds(self, base: dict, cases: dict[str, dict]) -> dict[str, float]:
+        def pace(run: p2prec.Result) -> float:
+            warm = run.rounds[max(len(run.rounds) // 10, 1) :]
+            return statistics.mean(
+                each["seconds"] - each.get("refresh_seconds", 0) for each in warm
+            )
+
+        # A fresh actor's first run also pays for mapping its memory, so one is thrown away.
+        runs = self._sweep(base, {"first": {"seed": 1}} | cases)
+        return {name: pace(run) for name, run in runs.items()}
+
+
+def _with_ratio(times: dict[str, float], case: str, unit: float) -> Row:
+    return [unit * times[case], times[case] / times["clean"]] if case in times else ["refused", ""]
+
+
+def _cells(row: Sequence[object], between: str = ", ") -> str:
+    return between.join(map(_cell, row))
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.3g}" if value < 999 else f"{value:.0f}"
+    return str(value)
+
+
+def cli(*arguments: object, status: int = 0) -> None:
+    command = [sys.executable, "-m", "p2prec", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode != status:
+        raise SystemExit(f"{' '.join(command)} exited with {done.returncode}:\n{done.stderr}")
+
+
+def timed(function: Callable[[], object]) -> float:
+    began = perf_counter()
+    function()
+    return perf_counter() - began
+
+
+def main() -> None:
+    parts = "headline", "methods", "federated", "neighbors", "scaling", "commands"
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}; by default all")
+    parser.add_argument("--data", default="ml-1m", help="the real data")
+    parser.add_argument("--sizes", default="small,real,large")
+    parser.add_argument("--only", default="", help="the only methods to time, with commas between")
+    parser.add_argument("--skip", default="", help="methods to leave out, with commas between")
+    parser.add_argument(
+        "--yardstick", help="a script that prints JSON with round_seconds for --data"
+    )
+    arguments = parser.parse_args()
+    if Path(arguments.data).exists():
+        arguments.data = str(Path(arguments.data).resolve())
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(arguments, Path(scratch))
+        for part in (getattr(bench, name) for name in arguments.parts or parts):
+            print(f"\n{part.__doc__}.\n")
+            for number, row in enumerate(part()):
+                print("|", _cells(row, " | "), "|", flush=True)
+                if number == 0:
+                    print("|---" * len(row) + "|")
+
+
+if __name__ == "__main__":
+    main()
