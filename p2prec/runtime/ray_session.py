@@ -119,6 +119,7 @@ def _start(ray: Any, stack: ExitStack, object_store: int) -> None:
     stack.enter_context(
         environment({"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)})
     )
+    _hush_crowd_warnings(ray._private.worker, stack)
     stack.callback(ray.shutdown)
     # Shutting down orphans the workers, after which nothing shows whose they are.
     stack.callback(janitor.take_stock)
@@ -134,6 +135,18 @@ def _start(ray: Any, stack: ExitStack, object_store: int) -> None:
             _temp_dir=str(folder),
         )
     janitor.take_stock()
+
+
+def _hush_crowd_warnings(worker: Any, stack: ExitStack) -> None:
+    """Ray warns of every few actors beyond the cores, and has no switch for it. We mean them."""
+    show = worker.print_to_stdstream
+
+    def filtered(data: dict, ignore_prefix: bool) -> None:
+        if not any("worker processes have been started" in line for line in data["lines"]):
+            show(data, ignore_prefix)
+
+    worker.print_to_stdstream = filtered
+    stack.callback(setattr, worker, "print_to_stdstream", show)
 
 
 def own_address(head: str) -> str:
