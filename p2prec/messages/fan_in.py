@@ -1,15 +1,15 @@
 """The hot loop: adding up many sparse gradients where they lie, without copying them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from p2prec.compiled.rows import add_scaled, dot
-from p2prec.compiled.simd import at, kernel, pointer, prefetch
+from p2prec.compiled.simd import at, inline, kernel, pointer, prefetch
 
 # Floats between the row being added and the row being fetched.
-_AHEAD = 1024
+_AHEAD = 2048
 
 
 class Batch(NamedTuple):
@@ -66,24 +66,47 @@ def _accumulate(
     row_scales: np.ndarray,
 ) -> None:
     out.reshape(-1)[:] = 0
-    dim = out.shape[1]
-    first = 0
+    dim, first = out.shape[1], 0
     for message in range(len(lengths)):
-        rows = pointer(rows_at[message], np.int32)
-        values = pointer(values_at[message], np.float32)
-        for i in range(lengths[message]):
-            scale = scales[message]
-            if len(row_scales):
-                scale *= at(row_scales, first)[i]
-            prefetch(values, i * dim + _AHEAD)
-            prefetch(values, i * dim + _AHEAD + 16)
-            target = at(out, at(slots, 0)[rows[i]] * dim)
-            # A literal width lets the compiler unroll the usual case.
-            if dim == 32:
-                add_scaled(target, at(values, i * 32), scale, 32)
-            else:
-                add_scaled(target, at(values, i * dim), scale, dim)
+        after = min(message + 1, len(lengths) - 1)
+        for line in range(0, lengths[after], 16):
+            prefetch(pointer(rows_at[after], np.int32), line)
+        here = pointer(rows_at[message], np.int32), pointer(values_at[message], np.float32)
+        source = *here, lengths[message], pointer(values_at[after], np.float32)
+        factors = scales[message], at(row_scales, first)
+        # Literal arguments let the compiler unroll the usual case, and drop its branches.
+        if dim == 32 and len(out) == len(slots) and not len(row_scales):
+            _add_message(at(out, 0), at(slots, 0), *source, *factors, 32, False, False)
+        else:
+            scaled = len(row_scales) > 0
+            _add_message(at(out, 0), at(slots, 0), *source, *factors, dim, True, scaled)
         first += lengths[message]
+
+
+@inline
+def _add_message(
+    out: Any,
+    slots: Any,
+    rows: Any,
+    values: Any,
+    length: int,
+    following: Any,
+    scale: float,
+    row_scales: Any,
+    dim: int,
+    slotted: bool,
+    scaled: bool,
+) -> None:
+    size = length * dim
+    for i in range(length):
+        # Near the end of this message, fetch the start of the next.
+        ahead = i * dim + _AHEAD
+        upcoming = at(values, ahead) if ahead < size else at(following, ahead - size)
+        prefetch(upcoming, 0)
+        prefetch(upcoming, 16)
+        slot = slots[rows[i]] if slotted else rows[i]
+        factor = scale * row_scales[i] if scaled else scale
+        add_scaled(at(out, slot * dim), at(values, i * dim), factor, dim)
 
 
 @kernel

@@ -51,7 +51,7 @@ class Inbox:
     def __getitem__(self, position: int) -> Gradient:
         """A copy of one message, as scaled so far."""
         position = range(len(self))[position]
-        message = self._bag.gradient(self._messages[position])
+        message = self._bag.view(self._messages[position]).clone()
         if self._scales[position] != 1:
             message.values.mul_(float(self._scales[position]))
         if len(self._row_scales):

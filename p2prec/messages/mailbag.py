@@ -1,13 +1,18 @@
 """One index over all the bundles that an actor can read in a round."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 
 from p2prec.messages.bundle import HEADER, Bundle, Outbox, Shape
-from p2prec.messages.gradient import Gradient, aligned_copy
+from p2prec.messages.gradient import Gradient
 from p2prec.messages.inbox import Inbox
+
+# Torch warns once in a process that it cannot protect read-only memory. Use that warning up.
+with warnings.catch_warnings(action="ignore"):
+    torch.from_numpy(np.frombuffer(b"\0", np.uint8))
 
 
 class Mailbag:
@@ -46,14 +51,14 @@ class Mailbag:
         ]
         return np.concatenate([np.zeros((0, 2), np.int64), *pairs])
 
-    def gradient(self, message: int) -> Gradient:
-        """A copy of one message."""
+    def view(self, message: int) -> Gradient:
+        """One message where it lies, which may be shared memory: never write to it."""
         which = self.bundle_of[message]
         bundle, first = self.bundles[which], self._firsts[message]
         span = slice(first, first + self.lengths[message])
-        rows = torch.from_numpy(bundle.rows[span].astype(np.int64))
         network = bundle.network[message - self.starts[which]]
-        return Gradient(rows, aligned_copy(bundle.values[span]), aligned_copy(network))
+        parts = bundle.rows[span].astype(np.int64), bundle.values[span], network
+        return Gradient(*map(torch.from_numpy, parts))
 
 
 def inbox_of(gradients: Sequence[Gradient], items: int) -> Inbox:

@@ -33,7 +33,7 @@ class Table:
         return torch.from_numpy(self.array) if self.raw is self.array else self.read()
 
     def add(self, gradient: Gradient, scale: float = 1.0) -> None:
-        rows, values, _ = gradient.arrays()
+        rows, values = as_array(gradient.rows, np.int64), as_array(gradient.values, np.float32)
         expected = (len(rows), self.array.shape[1])
         if values.shape != expected:
             raise ValueError(f"Gradient values have shape {values.shape}, not {expected}.")

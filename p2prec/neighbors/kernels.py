@@ -32,7 +32,7 @@ def sign_cosines(some: np.ndarray, everyone: np.ndarray) -> np.ndarray:
     words = some.shape[1]
     # With `some` transposed, the inner loop runs across peers and needs no final reduction.
     columns = some.T.copy()
-    out = np.empty((len(everyone), len(some)), np.float32)
+    out = np.empty((len(some), len(everyone)), np.float32)
     differing = np.empty(len(some), np.uint64)
     for other in range(len(everyone)):
         differing[:] = 0
@@ -41,8 +41,8 @@ def sign_cosines(some: np.ndarray, everyone: np.ndarray) -> np.ndarray:
             for peer in range(len(some)):
                 differing[peer] += popcount(column[peer] ^ bits)
         for peer in range(len(some)):
-            out[other, peer] = 1 - np.float32(differing[peer]) * np.float32(1 / (32 * words))
-    return out.T
+            out[peer, other] = 1 - np.float32(differing[peer]) * np.float32(1 / (32 * words))
+    return out
 
 
 @kernel

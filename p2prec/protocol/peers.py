@@ -81,7 +81,7 @@ class PeerHost(Host):
             if id in self._kept:
                 learner.own = self._kept.pop(id)
             else:
-                learner.own = mail.bag.gradient(mail.broadcast_of[id])
+                learner.own = mail.bag.view(mail.broadcast_of[id])
             if self.coalition is not None and self.coalition.controls(id, round):
                 attack = self.coalition.plot.attack
                 with learner.blame(attack):

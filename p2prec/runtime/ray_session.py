@@ -37,6 +37,8 @@ TUNING = {
     "RAY_OBJECT_STORE_ALLOW_SLOW_STORAGE": "1",
     # The actors do all the work. At Ray's default of 15, any other program starves them.
     "RAY_worker_niceness": "0",
+    # Freed at once, a round's memory serves the next round, with its pages already mapped.
+    "RAY_free_objects_period_milliseconds": "0",
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
 }
