@@ -46,7 +46,9 @@ class Bench:
         if arguments.yardstick:
             command = [sys.executable, arguments.yardstick, arguments.data]
             # It samples a few seconds of work, so one reading of it is noisy.
-            plain = [json.loads(subprocess.check_output(command))["round_seconds"] for _ in range(3)]
+            plain = [
+                json.loads(subprocess.check_output(command))["round_seconds"] for _ in range(3)
+            ]
             self.plain = statistics.median(plain)
             print(f"The plain round takes {self.plain:.1f} s, the median of {_cells(plain)}.")
 
