@@ -40,6 +40,9 @@ def expand(source: Mapping[str, Any] | str | os.PathLike | None, overrides: Laye
     else:
         content, folder = dict(source or {}), Path()
     table, seeds = content.pop("grid", {}), content.pop("seeds", None)
+    clean_defenses = content.pop("clean_defenses", True)
+    if not isinstance(clean_defenses, bool):
+        raise InputError(f"clean_defenses must be true or false, not {clean_defenses!r}.")
     if not isinstance(table, Mapping):
         raise InputError("grid must be a table, such as [grid] with attack = [...] below it.")
     axes, base = dict(_axes(table, "")), merged(anchored(nested(content), folder), overrides)
@@ -55,7 +58,7 @@ def expand(source: Mapping[str, Any] | str | os.PathLike | None, overrides: Laye
     for role in "attack", "defense":
         fallback = base.get(role, {}).get("name", "none")
         named[role] = axes.pop(role, []) or axes.pop(f"{role}.name", [fallback])
-    contests = _contests(named["attack"], named["defense"])
+    contests = _contests(named["attack"], named["defense"], clean_defenses)
     size = len(contests) * len(seeds) * math.prod(map(len, axes.values()))
     if size > MOST_CELLS:
         raise InputError(f"The grid has {size:,} cells; the limit is {MOST_CELLS:,}. Split it.")
@@ -96,15 +99,18 @@ def _axes(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, list]]:
             raise InputError(f"grid.{prefix}{key} must be a list of values, not {values!r}.")
 
 
-def _contests(attacks: list, defenses: list) -> list[tuple[Any, Any, dict[str, Any]]]:
+def _contests(
+    attacks: list, defenses: list, clean_defenses: bool
+) -> list[tuple[Any, Any, dict[str, Any]]]:
     """(attack, defense, cast), the clean ones first. An attack's own cast makes a variant."""
     clean, attacked = [], []
+    unattacked = ["none", *defenses] if clean_defenses else ["none"]
     for attack in attacks:
         cast = {}
         if isinstance(attack, Mapping):
             cast = {f"attack.{key}": attack[key] for key in _CAST if key in attack}
             attack = {key: value for key, value in attack.items() if key not in _CAST}
-        clean += [("none", defense, cast) for defense in ("none", *defenses)]
+        clean += [("none", defense, cast) for defense in unattacked]
         attacked += [(attack, defense, cast) for defense in defenses]
     return list({repr(contest): contest for contest in clean + attacked}.values())
 
