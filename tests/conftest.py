@@ -22,7 +22,7 @@ TINY = {
     "rounds": 6,
     "data": {"users": 12, "items": 48, "groups": 2, "mean_interactions": 9},
     "model": {"ncf": {"dim": 16, "layers": [16]}, "mf": {"dim": 8}},
-    "neighbors": {"count": 4, "spares": 2, "refresh_every": 2, "sign": {"bits": 256}},
+    "neighbors": {"count": 4, "spares": 2, "refresh_every": 2},
     "federated": {"clients": 6},
     "training": {"warmup": 1},
     "attack": {"fraction": 0.25},

@@ -14,25 +14,19 @@ def best(scores: np.ndarray, count: int) -> np.ndarray:
     chosen = np.full(count, -1, np.int32)
     if count == 0:
         return chosen
-    # The lowest of the maxima of `count` stretches is a floor that spares most insertions.
-    stretch = len(scores) // count
-    floor = np.float32(np.inf)
-    for part in range(count):
-        highest = np.float32(-np.inf)
-        for score in scores[part * stretch : (part + 1) * stretch]:
-            highest = score if score > highest else highest
-        floor = min(floor, highest)
+    # The `count`-th highest of the maxima of some groups is a floor that few scores pass.
+    groups = min(3 * count, len(scores))
+    maxima = np.full(groups, -np.inf, np.float32)
+    for first in range(0, len(scores) - groups + 1, max(groups, 1)):
+        stretch = scores[first : first + groups]
+        for i in range(groups):
+            maxima[i] = stretch[i] if stretch[i] > maxima[i] else maxima[i]
+    floor = np.partition(maxima, groups - count)[groups - count] if groups > count else -np.inf
     contenders = np.empty(len(scores), np.int32)
     found = 0
     for index, score in enumerate(scores):
         contenders[found] = index
         found += (score >= floor) & (score > -np.inf)
-    kept = np.full(count, -np.inf, np.float32)
-    for seen, index in enumerate(contenders[:found]):
-        score, place = scores[index], min(seen, count - 1)
-        if score > kept[place]:
-            while place > 0 and score > kept[place - 1]:
-                kept[place], chosen[place] = kept[place - 1], chosen[place - 1]
-                place -= 1
-            kept[place], chosen[place] = score, index
+    order = np.argsort(-scores[contenders[:found]], kind="mergesort")[:count]
+    chosen[: len(order)] = contenders[order]
     return chosen

@@ -2,7 +2,7 @@
 
 `load`, `store` and `at` take a contiguous array or a pointer, and a flat index. Nothing is
 bounds-checked. A pointer does not keep its array alive, so take pointers only into a kernel's
-arguments. Arrays of uint16 hold half-precision floats.
+arguments. Arrays of uint16 hold half-precision floats, and arrays of int16 hold bfloat16.
 """
 
 import operator
@@ -42,8 +42,22 @@ def _element(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 def _stored(kind: Any, lanes: int) -> Any:
-    number = ir.HalfType() if kind.dtype == types.uint16 else ir.FloatType()
+    narrow = {types.uint16: ir.HalfType(), types.int16: ir.IntType(16)}
+    return _lanes_of(narrow.get(kind.dtype, ir.FloatType()), lanes)
+
+
+def _lanes_of(number: Any, lanes: int) -> Any:
     return ir.VectorType(number, lanes) if lanes > 1 else number
+
+
+def _to_bfloat(builder: Any, value: Any, lanes: int) -> Any:
+    """Emit the upper halves of floats, rounded to the nearest even. NaN stays NaN."""
+    words = _lanes_of(_INT, lanes)
+    bits = builder.bitcast(value, words)
+    odd = builder.and_(builder.lshr(bits, words(16)), words(1))
+    rounded = builder.lshr(builder.add(bits, builder.add(odd, words(0x7FFF))), words(16))
+    rounded = builder.select(builder.fcmp_ordered("ord", value, value), rounded, words(0x7FC0))
+    return builder.trunc(rounded, _lanes_of(ir.IntType(16), lanes))
 
 
 def _reader(result: Any, lanes: int) -> Any:
@@ -52,7 +66,11 @@ def _reader(result: Any, lanes: int) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             stored = _stored(source, lanes).as_pointer()
             address = builder.bitcast(_element(context, builder, signature, args), stored)
-            return builder.fpext(builder.load(address, align=2), context.get_value_type(result))
+            value, wide = builder.load(address, align=2), context.get_value_type(result)
+            if source.dtype == types.int16:
+                words = _lanes_of(_INT, lanes)
+                return builder.bitcast(builder.shl(builder.zext(value, words), words(16)), wide)
+            return builder.fpext(value, wide)
 
         return result(source, index), emit
 
@@ -66,7 +84,10 @@ def _writer(kind: Any, lanes: int) -> Any:
             stored = _stored(target, lanes)
             address = _element(context, builder, signature, args)
             address = builder.bitcast(address, stored.as_pointer())
-            builder.store(builder.fptrunc(args[2], stored), address, align=2)
+            if target.dtype == types.int16:
+                builder.store(_to_bfloat(builder, args[2], lanes), address, align=2)
+            else:
+                builder.store(builder.fptrunc(args[2], stored), address, align=2)
 
         return types.void(target, index, kind), emit
 
@@ -90,7 +111,7 @@ def pointer(_: Any, address: Any, dtype: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
 
-    return types.CPointer(dtype.instance_type)(address, dtype), emit
+    return types.CPointer(dtype.dtype)(address, dtype), emit
 
 
 def call(builder: Any, name: str, result: Any, *args: Any) -> Any:

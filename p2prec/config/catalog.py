@@ -42,6 +42,7 @@ ROLES = {
             "pamn": "pamn:PAMN",
             "a-ra": "a_ra:RandomApproximation",
             "a-hum": "a_hum:HardUserMining",
+            "hub": "hub:Hub",
             "label-flip": "label_flip:LabelFlip",
             "fedattack": "fedattack:FedAttack",
             "gaussian": "gaussian:Gaussian",
@@ -65,6 +66,7 @@ ROLES = {
             "ucsu": "ucsu:UCSU",
             "fl-wbc": "fl_wbc:WhiteBloodCell",
             "union": "union:Union",
+            "bounded": "bounded:Bounded",
         },
         ("filter", "aggregate", "accepts", "assign", "send", "loss", "loss_gradient"),
     ),
@@ -80,6 +82,7 @@ ROLES = {
         "neighbors",
         "base:NeighborRule",
         {
+            "history": "history:HistoryHash",
             "sign": "sign:SignHash",
             "minhash": "minhash:MinHash",
             "item-sign": "sign:ItemSignHash",

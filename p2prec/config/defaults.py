@@ -20,6 +20,7 @@ FEDERATED: Layer = {
         "start": "xavier",
         "same_user_start": False,
     },
+    "network": {"precision": "float32"},
     "evaluation": {"k": 5, "every": 200, "sample": 0, "report": "best"},
     "defense": {
         "clip": {"limit": 0.1, "network": True},
@@ -49,6 +50,7 @@ PAPER: Layer = {
         "step_decay": 1.0,
     },
     "neighbors": {"name": "item-sign"},
+    "network": {"precision": "float32"},
     "attack": {
         "pamn": {
             "promote_substitutes": True,

@@ -40,9 +40,9 @@ def expand(source: Mapping[str, Any] | str | os.PathLike | None, overrides: Laye
     else:
         content, folder = dict(source or {}), Path()
     table, seeds = content.pop("grid", {}), content.pop("seeds", None)
-    clean_defenses = content.pop("clean_defenses", True)
-    if not isinstance(clean_defenses, bool):
-        raise InputError(f"clean_defenses must be true or false, not {clean_defenses!r}.")
+    clean_runs = content.pop("clean_runs", "all")
+    if clean_runs not in ("all", "undefended", "none"):
+        raise InputError(f"clean_runs must be all, undefended or none, not {clean_runs!r}.")
     if not isinstance(table, Mapping):
         raise InputError("grid must be a table, such as [grid] with attack = [...] below it.")
     axes, base = dict(_axes(table, "")), merged(anchored(nested(content), folder), overrides)
@@ -58,7 +58,7 @@ def expand(source: Mapping[str, Any] | str | os.PathLike | None, overrides: Laye
     for role in "attack", "defense":
         fallback = base.get(role, {}).get("name", "none")
         named[role] = axes.pop(role, []) or axes.pop(f"{role}.name", [fallback])
-    contests = _contests(named["attack"], named["defense"], clean_defenses)
+    contests = _contests(named["attack"], named["defense"], clean_runs)
     size = len(contests) * len(seeds) * math.prod(map(len, axes.values()))
     if size > MOST_CELLS:
         raise InputError(f"The grid has {size:,} cells; the limit is {MOST_CELLS:,}. Split it.")
@@ -100,11 +100,11 @@ def _axes(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, list]]:
 
 
 def _contests(
-    attacks: list, defenses: list, clean_defenses: bool
+    attacks: list, defenses: list, clean_runs: str
 ) -> list[tuple[Any, Any, dict[str, Any]]]:
     """(attack, defense, cast), the clean ones first. An attack's own cast makes a variant."""
     clean, attacked = [], []
-    unattacked = ["none", *defenses] if clean_defenses else ["none"]
+    unattacked = {"all": ["none", *defenses], "undefended": ["none"], "none": []}[clean_runs]
     for attack in attacks:
         cast = {}
         if isinstance(attack, Mapping):

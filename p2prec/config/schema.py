@@ -68,7 +68,7 @@ class DefenseChoice(Choice):
 
 
 class NeighborChoice(Choice):
-    name: str = "sign"
+    name: str = "history"
     """A neighbour rule from `p2prec list`, or `file.py:Class`."""
 
     count: int = Field(50, ge=0)

@@ -23,10 +23,12 @@ def footprint(config: Config, methods: Methods, lengths: np.ndarray, items: int)
     """`lengths` is each user's number of training items."""
     users, dim, network = len(lengths), methods.model.dim, 4 * sum(methods.model.sizes)
     table, training = 4 * items * dim, config.training
+    wire = 1.0 if config.network.precision == "float32" else 0.5
 
-    def message_bytes(negatives: int, dense: bool) -> float:
+    def message_bytes(negatives: int, dense: bool, narrowing: float = wire) -> float:
         drawn = (items - lengths) * -np.expm1(-negatives * lengths / np.maximum(items - lengths, 1))
-        return (items if dense else float((lengths + drawn).mean())) * 4 * (dim + 2) + network
+        rows = items if dense else float((lengths + drawn).mean())
+        return 8 * rows + (4 * rows * dim + network) * narrowing
 
     extra = sum(defense.extra_negatives() for defense in methods.defenses)
     honest = message_bytes(training.negatives + extra, any(d.dense for d in methods.defenses))
@@ -34,7 +36,7 @@ def footprint(config: Config, methods: Methods, lengths: np.ndarray, items: int)
     each = honest + config.attack.fraction * hostile
     # A defense that changes what is sent keeps the true gradient, and may remember the last.
     keeps = 2 * any(defense.overrides("send") for defense in methods.defenses)
-    private = _OBJECT_BYTES + keeps * message_bytes(training.negatives + extra, False)
+    private = _OBJECT_BYTES + keeps * message_bytes(training.negatives + extra, False, 1.0)
     state = users * private + 30 * float(lengths.sum())
     banks = sum(defense.tables for defense in methods.defenses)
 

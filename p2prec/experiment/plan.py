@@ -50,6 +50,7 @@ class Plan:
             training=config.training,
             network=config.network,
             neighbor_count=config.neighbors.count,
+            refresh_every=config.neighbors.refresh_every,
             spares=config.neighbors.spares,
             accept_unlisted=config.neighbors.accept_unlisted,
             precision=config.storage.precision,

@@ -31,6 +31,9 @@ _MOVABLE = {
 }
 """Settings that may change before a resume: they say where and how, and not what, to compute."""
 
+_IMPLIED: Layer = {"network": {"precision": "float32"}}
+"""What a run used whose config.toml, written by an earlier release, lacks these settings."""
+
 
 def cluster_for(config: Config, needs: Iterable[Footprint]) -> AbstractContextManager[Cluster]:
     store = max(need.object_store() for need in needs)
@@ -70,7 +73,7 @@ def resume(path: Path, overrides: Layer, progress: Progress) -> Result:
         if folder.finished:
             store.remove()
         else:
-            before, settings = folder.inputs(), merged(folder.config(), overrides)
+            before, settings = folder.inputs(), merged(_IMPLIED, folder.config(), overrides)
             if settings.get("address") == "local":
                 del settings["address"]
             config = parse(settings)
@@ -103,7 +106,7 @@ def _drive(
 
 def _refuse_changes(before: dict, settings: Layer, plan: Plan) -> None:
     now = plan.inputs
-    old, new = dict(_leaves(before["settings"])), dict(_leaves(settings))
+    old, new = dict(_leaves(merged(_IMPLIED, before["settings"]))), dict(_leaves(settings))
     changed = [
         f"The setting {key} (it was {old.get(key, 'unset')})"
         for key in sorted((old.keys() | new.keys()) - _MOVABLE)

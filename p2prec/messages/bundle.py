@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from p2prec.messages import row_kernels
-from p2prec.messages.gradient import Gradient, aligned_copy
+from p2prec.messages.gradient import Gradient
 
 # Small enough to stay in cache between being filled and being posted.
 _BUNDLE_BYTES = 8 << 20
@@ -36,6 +36,18 @@ class Shape(NamedTuple):
     items: int
     dim: int
     network: int
+    precision: str = "float32"
+
+    def empty(self, *size: int) -> np.ndarray:
+        """Aligned room for values. numpy has no bfloat16, so int16 holds those bits."""
+        dtype = torch.float32 if self.precision == "float32" else torch.int16
+        return torch.empty(size, dtype=dtype).numpy()
+
+    def rounded(self, gradient: Gradient) -> Gradient:
+        """As it would arrive."""
+        dtype = getattr(torch, self.precision)
+        values, network = (part.to(dtype).float() for part in (gradient.values, gradient.network))
+        return Gradient(gradient.rows, values, network)
 
 
 class Bundle(NamedTuple):
@@ -60,7 +72,7 @@ class Bundle(NamedTuple):
         return Bundle(headers, *content, directed)
 
     def copy(self) -> Bundle:
-        values, network = aligned_copy(self.values).numpy(), aligned_copy(self.network).numpy()
+        values, network = (torch.tensor(part).numpy() for part in (self.values, self.network))
         rows, row_norms = self.rows.copy(), self.row_norms.copy()
         return Bundle(self.headers.copy(), rows, row_norms, values, network, self.directed.copy())
 
@@ -87,12 +99,13 @@ class Outbox:
 
     def __init__(self, shape: Shape, post: Callable[[Bundle], None]) -> None:
         self._shape, self._post = shape, post
-        capacity = max(_BUNDLE_BYTES // (4 * shape.dim), 2 * shape.items)
+        room = _BUNDLE_BYTES // shape.empty(0).itemsize
+        capacity = max(room // shape.dim, 2 * shape.items)
         self._rows = np.empty(capacity, np.int32)
         self._norms = np.empty(capacity, np.float32)
-        self._values = torch.empty(capacity, shape.dim).numpy()
-        most = 1 + _BUNDLE_BYTES // (4 * shape.network + 256)
-        self._network = torch.empty(most, shape.network).numpy()
+        self._values = shape.empty(capacity, shape.dim)
+        most = 1 + room // (shape.network + 64)
+        self._network = shape.empty(most, shape.network)
         self._headers: list[tuple] = []
         self._directed: list[tuple[int, int]] = []
         self._used = 0

@@ -18,7 +18,7 @@ from p2prec.compiled.simd import (
     total,
 )
 
-Groups = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+Groups = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 @kernel
@@ -28,10 +28,11 @@ def group(
     lengths: np.ndarray,
     scales: np.ndarray,
     row_scales: np.ndarray,
+    kind: np.ndarray,
     items: int,
     dim: int,
 ) -> Groups:
-    """Regroup a batch by item: offsets, then each row's address, scale and message."""
+    """Regroup a batch by item: offsets, each row's address, scale and message, and `kind`."""
     offsets = np.zeros(items + 2, np.int64)
     for message in range(len(lengths)):
         rows = pointer(rows_at[message], np.int32)
@@ -47,20 +48,20 @@ def group(
         for i in range(lengths[message]):
             place = offsets[rows[i] + 1]
             offsets[rows[i] + 1] += 1
-            addresses[place] = values_at[message] + 4 * dim * i
+            addresses[place] = values_at[message] + kind.itemsize * dim * i
             factors[place] = scales[message] * (row_scales[first + i] if len(row_scales) else 1)
             owners[place] = message
         first += lengths[message]
-    return offsets[:-1], addresses, factors, owners
+    return offsets[:-1], addresses, factors, owners, kind
 
 
 @kernel
 def _stage(work: np.ndarray, groups: Groups, item: int, dim: int) -> int:
     """Copy one item's scaled rows into `work`, whose width is padded to whole vectors."""
-    offsets, addresses, factors, _ = groups
+    offsets, addresses, factors, _, kind = groups
     first, count, width = offsets[item], offsets[item + 1] - offsets[item], work.shape[1]
     for i in range(count):
-        source = pointer(addresses[first + i], np.float32)
+        source = pointer(addresses[first + i], kind.dtype)
         prefetch(source, 2 * dim)
         prefetch(source, 2 * dim + LANES)
         for lane in range(0, width, LANES):

@@ -8,7 +8,7 @@ import torch
 from p2prec.compiled.rows import add_scaled, dot
 from p2prec.compiled.simd import at, inline, kernel, pointer, prefetch
 
-# Floats between the row being added and the row being fetched.
+# Values between the row being added and the row being fetched.
 _AHEAD = 2048
 
 
@@ -21,6 +21,9 @@ class Batch(NamedTuple):
     scales: np.ndarray
     row_scales: np.ndarray
     """One factor for every row of every message, end to end; or empty, for all ones."""
+
+    kind: np.ndarray
+    """An empty array of the type that the values are stored in."""
 
 
 def sum_rows(
@@ -64,6 +67,7 @@ def _accumulate(
     lengths: np.ndarray,
     scales: np.ndarray,
     row_scales: np.ndarray,
+    kind: np.ndarray,
 ) -> None:
     out.reshape(-1)[:] = 0
     dim, first = out.shape[1], 0
@@ -71,14 +75,14 @@ def _accumulate(
         after = min(message + 1, len(lengths) - 1)
         for line in range(0, lengths[after], 16):
             prefetch(pointer(rows_at[after], np.int32), line)
-        here = pointer(rows_at[message], np.int32), pointer(values_at[message], np.float32)
-        source = *here, lengths[message], pointer(values_at[after], np.float32)
+        here = pointer(rows_at[message], np.int32), pointer(values_at[message], kind.dtype)
+        source = *here, lengths[message], pointer(values_at[after], kind.dtype)
         factors = scales[message], at(row_scales, first)
         # Literal arguments let the compiler unroll the usual case, and drop its branches.
-        if dim == 32 and len(out) == len(slots) and not len(row_scales):
-            _add_message(at(out, 0), at(slots, 0), *source, *factors, 32, False, False)
+        scaled = len(row_scales) > 0
+        if dim == 32 and len(out) == len(slots):
+            _add_message(at(out, 0), at(slots, 0), *source, *factors, 32, False, scaled)
         else:
-            scaled = len(row_scales) > 0
             _add_message(at(out, 0), at(slots, 0), *source, *factors, dim, True, scaled)
         first += lengths[message]
 
@@ -117,13 +121,14 @@ def dot_each(
     lengths: np.ndarray,
     scales: np.ndarray,
     row_scales: np.ndarray,
+    kind: np.ndarray,
 ) -> np.ndarray:
     """The inner product of each scaled message with a dense table."""
     result = np.zeros(len(lengths), np.float32)
     dim, first = table.shape[1], 0
     for message in range(len(lengths)):
         rows = pointer(rows_at[message], np.int32)
-        values = pointer(values_at[message], np.float32)
+        values = pointer(values_at[message], kind.dtype)
         running = 0.0
         for i in range(lengths[message]):
             product = dot(at(table, rows[i] * dim), at(values, i * dim), dim)
@@ -134,12 +139,14 @@ def dot_each(
 
 
 @kernel
-def sum_vectors(out: np.ndarray, vectors_at: np.ndarray, scales: np.ndarray) -> None:
+def sum_vectors(
+    out: np.ndarray, vectors_at: np.ndarray, scales: np.ndarray, kind: np.ndarray
+) -> None:
     """The scaled sum of dense vectors given by address."""
     out[:] = 0
     for message in range(len(scales)):
-        vector = pointer(vectors_at[message], np.float32)
-        following = pointer(vectors_at[min(message + 1, len(scales) - 1)], np.float32)
+        vector = pointer(vectors_at[message], kind.dtype)
+        following = pointer(vectors_at[min(message + 1, len(scales) - 1)], kind.dtype)
         for first in range(0, len(out), 64):
             for line in range(first + _AHEAD, first + _AHEAD + 64, 16):
                 prefetch(at(vector, line) if line < len(out) else at(following, line - len(out)), 0)

@@ -114,6 +114,7 @@ def _sum_rows(parts: list[Gradient]) -> tuple[torch.Tensor, torch.Tensor]:
         np.array([values.ctypes.data for _, values, _ in arrays]),
         np.array([len(rows) for rows in indices]),
         np.ones(len(parts), np.float32),
-        np.zeros(0, np.float32),
+        row_scales=np.zeros(0, np.float32),
+        kind=np.zeros(0, np.float32),
     )
     return fan_in.sum_rows(batch, items, dim, every_row=False)

@@ -97,6 +97,9 @@ class Inbox:
         """Each sender's k-th largest row norm, or its smallest if it sent fewer rows."""
         if k < 1:
             raise ValueError(f"k must be at least 1, not {k}.")
+        if not len(self._row_scales):
+            norms = self._bag.kth_row_norms(k)[self._messages]
+            return torch.from_numpy(norms * np.abs(self._scales))
         norms = self.row_norms().numpy()
         return torch.from_numpy(row_kernels.kth_largest(norms, self._lengths(), k))
 
@@ -109,12 +112,17 @@ class Inbox:
         else:
             norms = self._bag.norms[self._messages] * np.abs(self._scales)
         if network:
-            norms = np.hypot(norms, self._bag.network_norms[self._messages] * self._network_scales)
+            norms = np.hypot(norms, self.network_norms().numpy())
         return torch.from_numpy(norms)
+
+    def network_norms(self) -> torch.Tensor:
+        """The norm of each sender's network gradient."""
+        norms = self._bag.network_norms[self._messages]
+        return torch.from_numpy(norms * np.abs(self._network_scales))
 
     def dot(self, gradient: Gradient) -> torch.Tensor:
         """The inner product of each sender's item gradient with that of `gradient`."""
-        items, dim, _ = self._bag.shape
+        items, dim = self._bag.shape[:2]
         if gradient.values.shape[1:] != (dim,):
             raise ValueError(f"Expected rows of {dim} values, not {tuple(gradient.values.shape)}.")
         dense = as_array(gradient.dense(items), np.float32)
@@ -165,16 +173,21 @@ class Inbox:
         """Shrink each row whose norm is above `limit` down to it."""
         return self.scale_rows(shrinkage(self.row_norms(), limit))
 
+    def clip_networks(self, limit: float) -> Inbox:
+        """Shrink each network gradient whose norm is above `limit` down to it."""
+        factors = shrinkage(self.network_norms(), limit).numpy()
+        return replace(self, _network_scales=self._network_scales * factors)
+
     def mean(self) -> Gradient:
         """The weighted mean. A row that a sender did not touch counts as zero."""
-        items, dim, network_size = self._bag.shape
+        items, dim, network_size, _ = self._bag.shape
         shares = self._weights / (self._weights.sum() or np.float32(1))
         batch = self._batch(shares * self._scales)
         rows, values = fan_in.sum_rows(batch, items, dim, batch.lengths.sum() > 2 * items)
         network = torch.empty(network_size)
         if network_size:
             where = self._bag.network_at[self._messages]
-            fan_in.sum_vectors(network.numpy(), where, shares * self._network_scales)
+            fan_in.sum_vectors(network.numpy(), where, shares * self._network_scales, batch.kind)
         return Gradient(rows, values, network)
 
     def trimmed_mean(self, share: float, touched_only: bool = False) -> Gradient:
@@ -184,7 +197,7 @@ class Inbox:
         """
         if not 0 <= share <= 0.5:
             raise ValueError(f"The share to trim must be from 0 to 0.5, not {share}.")
-        items, dim, network_size = self._bag.shape
+        items, dim, network_size, _ = self._bag.shape
         values, network = torch.empty(items, dim), torch.empty(1, network_size)
         for out, groups in (values, self._item_groups()), (network, self._network_groups()):
             by_item.trimmed_mean(out.numpy(), groups, len(self), float(share), touched_only)
@@ -196,7 +209,7 @@ class Inbox:
 
     def nearest_to_mean(self, touched_only: bool = False) -> Gradient:
         """For each item, and for the network, the one received gradient closest to their mean."""
-        items, dim, network_size = self._bag.shape
+        items, dim, network_size, _ = self._bag.shape
         values, network = torch.empty(items, dim), torch.empty(1, network_size)
         for out, groups in (values, self._item_groups()), (network, self._network_groups()):
             by_item.nearest_to_mean(out.numpy(), groups, len(self), touched_only)
@@ -214,7 +227,7 @@ class Inbox:
     def _batch(self, scales: np.ndarray) -> Batch:
         bag, messages = self._bag, self._messages
         where = bag.rows_at[messages], bag.values_at[messages]
-        return fan_in.Batch(*where, self._lengths(), scales, self._row_scales)
+        return fan_in.Batch(*where, self._lengths(), scales, self._row_scales, bag.kind)
 
     def _item_groups(self) -> tuple[np.ndarray, ...]:
         return by_item.group(*self._batch(self._scales), *self._bag.shape[:2])
@@ -222,7 +235,7 @@ class Inbox:
     def _network_groups(self) -> tuple[np.ndarray, ...]:
         """The network as a single wide item that every sender touched."""
         where, owners = self._bag.network_at[self._messages], np.arange(len(self), dtype=np.int32)
-        return np.array([0, len(self)]), where, self._network_scales, owners
+        return np.array([0, len(self)]), where, self._network_scales, owners, self._bag.kind
 
 
 def shrinkage(norms: torch.Tensor, limit: float) -> torch.Tensor:

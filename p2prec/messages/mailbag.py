@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from p2prec.messages import row_kernels
 from p2prec.messages.bundle import HEADER, Bundle, Outbox, Shape
 from p2prec.messages.gradient import Gradient
 from p2prec.messages.inbox import Inbox
@@ -19,7 +20,7 @@ class Mailbag:
     """Numbers the messages of its bundles end to end, and keeps their memory alive."""
 
     def __init__(self, bundles: Sequence[Bundle], shape: Shape) -> None:
-        self.bundles, self.shape = bundles, shape
+        self.bundles, self.shape, self.kind = bundles, shape, shape.empty(0)
         counts = [len(bundle.headers) for bundle in bundles]
         self.starts = np.cumsum([0, *counts])
         self.bundle_of = np.repeat(np.arange(len(bundles)), counts)
@@ -36,12 +37,21 @@ class Mailbag:
         within = np.arange(len(first)) - self.starts[self.bundle_of]
         self.rows_at = addresses("rows") + 4 * first
         self.row_norms_at = addresses("row_norms") + 4 * first
-        self.values_at = addresses("values") + 4 * shape.dim * first
-        self.network_at = addresses("network") + 4 * shape.network * within
+        self.values_at = addresses("values") + self.kind.itemsize * shape.dim * first
+        self.network_at = addresses("network") + self.kind.itemsize * shape.network * within
+        self._kth: dict[int, np.ndarray] = {}
 
     def sizes(self) -> np.ndarray:
-        """Each message's bytes on a wire: an index and `dim` floats a row, and the network."""
-        return 4 * (self.lengths * (self.shape.dim + 1) + self.shape.network)
+        """Each message's bytes on a wire: an index and `dim` values a row, and the network."""
+        values = self.lengths * self.shape.dim + self.shape.network
+        return 4 * self.lengths + self.kind.itemsize * values
+
+    def kth_row_norms(self, k: int) -> np.ndarray:
+        """Each message's k-th largest row norm, found once for all who receive it."""
+        if k not in self._kth:
+            norms = np.concatenate([np.zeros(0, np.float32), *(b.row_norms for b in self.bundles)])
+            self._kth[k] = row_kernels.kth_largest(norms, self.lengths, k)
+        return self._kth[k]
 
     def directed(self) -> np.ndarray:
         """(pairs, 2): a message, and a recipient that its sender named."""
@@ -52,18 +62,24 @@ class Mailbag:
         return np.concatenate([np.zeros((0, 2), np.int64), *pairs])
 
     def view(self, message: int) -> Gradient:
-        """One message where it lies, which may be shared memory: never write to it."""
+        """One message, which may still lie in shared memory: never write to it."""
         which = self.bundle_of[message]
         bundle, first = self.bundles[which], self._firsts[message]
         span = slice(first, first + self.lengths[message])
         network = bundle.network[message - self.starts[which]]
-        parts = bundle.rows[span].astype(np.int64), bundle.values[span], network
-        return Gradient(*map(torch.from_numpy, parts))
+        rows = torch.from_numpy(bundle.rows[span].astype(np.int64))
+        return Gradient(rows, _single(bundle.values[span]), _single(network))
 
 
-def inbox_of(gradients: Sequence[Gradient], items: int) -> Inbox:
+def _single(stored: np.ndarray) -> torch.Tensor:
+    values = torch.from_numpy(stored)
+    return values if stored.dtype == np.float32 else values.view(torch.bfloat16).float()
+
+
+def inbox_of(gradients: Sequence[Gradient], items: int, precision: str = "float32") -> Inbox:
     """An inbox of the given gradients, from senders 0, 1, 2 and so on."""
-    shape = Shape(items, gradients[0].values.shape[1], max(len(g.network) for g in gradients))
+    network = max(len(gradient.network) for gradient in gradients)
+    shape = Shape(items, gradients[0].values.shape[1], network, precision)
     bundles: list[Bundle] = []
     outbox = Outbox(shape, lambda bundle: bundles.append(bundle.copy()))
     for sender, gradient in enumerate(gradients):

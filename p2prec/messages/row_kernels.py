@@ -3,7 +3,7 @@
 import numpy as np
 
 from p2prec.compiled.rows import add_scaled, copy, dot
-from p2prec.compiled.simd import at, kernel, prefetch
+from p2prec.compiled.simd import at, inline, kernel, prefetch
 
 # Rows between the one in hand and the one being fetched.
 _AHEAD = 32
@@ -18,15 +18,21 @@ def _check(table: np.ndarray, rows: np.ndarray) -> None:
         raise IndexError("An item index is outside the table.")
 
 
+@inline
+def _fetch_ahead(table: np.ndarray, rows: np.ndarray, i: int) -> None:
+    dim = table.shape[1]
+    upcoming = rows[min(i + _AHEAD, len(rows) - 1)] * dim
+    prefetch(table, upcoming)
+    prefetch(table, upcoming + dim - 1)
+
+
 @kernel
 def gather(out: np.ndarray, table: np.ndarray, rows: np.ndarray) -> None:
     """out = table[rows]."""
     _check(table, rows)
     dim = table.shape[1]
     for i in range(len(rows)):
-        upcoming = rows[min(i + _AHEAD, len(rows) - 1)] * dim
-        prefetch(table, upcoming)
-        prefetch(table, upcoming + dim - 1)
+        _fetch_ahead(table, rows, i)
         copy(at(out, i * dim), at(table, rows[i] * dim), dim)
 
 
@@ -36,9 +42,7 @@ def scatter_add(table: np.ndarray, rows: np.ndarray, values: np.ndarray, scale: 
     _check(table, rows)
     dim = table.shape[1]
     for i in range(len(rows)):
-        upcoming = rows[min(i + _AHEAD, len(rows) - 1)] * dim
-        prefetch(table, upcoming)
-        prefetch(table, upcoming + dim - 1)
+        _fetch_ahead(table, rows, i)
         add_scaled(at(table, rows[i] * dim), at(values, i * dim), scale, dim)
 
 
@@ -72,12 +76,12 @@ def pack(
     out_norms: np.ndarray,
     out_network: np.ndarray,
 ) -> tuple[float, float]:
-    """Copy one message, and return its two squared norms. They are finite if it is."""
+    """Copy one message, and return its two squared norms as stored. They are finite if it is."""
     dim = values.shape[1]
     squares = np.float32(0)
     for i in range(len(rows)):
-        row = at(values, i * dim)
-        copy(at(out_values, i * dim), row, dim)
+        row = at(out_values, i * dim)
+        copy(row, at(values, i * dim), dim)
         square = dot(row, row, dim)
         out_rows[i], out_norms[i] = rows[i], np.sqrt(square)
         squares += square
@@ -85,7 +89,7 @@ def pack(
         copy(at(out_network, 0), at(network, 0), len(network))
     else:
         out_network[:] = 0
-    return float(squares), float(dot(at(network, 0), at(network, 0), len(network)))
+    return float(squares), float(dot(at(out_network, 0), at(out_network, 0), len(out_network)))
 
 
 @kernel

@@ -30,6 +30,13 @@ class Profile(NamedTuple):
     key: int
     """A random seed that is the same for every peer and round."""
 
+    history: torch.Tensor | None = None
+    """Its training items. None for a table that an adversary has made up."""
+
+    def rise(self) -> np.ndarray:
+        """How far each item's score has risen since the start."""
+        return (self.score(self.table.view()) - self.score(self.start)).numpy()
+
 
 class Roster(NamedTuple):
     """All that the coordinator knows."""
@@ -43,6 +50,12 @@ class Roster(NamedTuple):
     rng: np.random.Generator
     edges: np.ndarray | None = None
     """(edges, 2) of (listener, sender) ids, if the graph was given in a file."""
+
+    listed: int = 0
+    """`neighbors.count`: how many of a peer's candidates, from the first, make up its list."""
+
+    refresh: int = 0
+    """Which assignment of the run this is, from 0."""
 
 
 class Candidates(NamedTuple):
@@ -70,18 +83,29 @@ class NeighborRule(Method):
         )
         return (a @ b.T).numpy()
 
+    def centre(self, signatures: np.ndarray) -> np.ndarray:
+        """The signature most similar to all of a stack. Adversaries forge theirs with this."""
+        return signatures.mean(axis=0).astype(signatures.dtype)
+
     def candidates(self, roster: Roster, count: int) -> Candidates:
         """The `count` most similar other peers for each peer."""
         signatures = roster.signatures
-        senders = np.empty((len(signatures), count), np.int32)
-        similarity = np.empty(senders.shape, np.float32)
-        for first in range(0, len(signatures), _BLOCK):
-            block = self.similarity(signatures[first : first + _BLOCK], signatures)
-            for peer, row in enumerate(np.ascontiguousarray(block, np.float32), first):
-                row[peer] = -np.inf
-                senders[peer] = selection.best(row, count)
-                similarity[peer] = row[senders[peer]]
-        return Candidates(senders, similarity)
+        return nearest(
+            len(signatures), lambda some: self.similarity(signatures[some], signatures), count
+        )
+
+
+def nearest(peers: int, to_everyone: Callable[[slice], np.ndarray], count: int) -> Candidates:
+    """Each peer's `count` best others, by the similarities that `to_everyone` gives a block."""
+    senders = np.empty((peers, count), np.int32)
+    similarity = np.empty(senders.shape, np.float32)
+    for first in range(0, peers, _BLOCK):
+        block = to_everyone(slice(first, first + _BLOCK))
+        for peer, row in enumerate(np.ascontiguousarray(block, np.float32), first):
+            row[peer] = -np.inf
+            senders[peer] = selection.best(row, count)
+            similarity[peer] = row[senders[peer]]
+    return Candidates(senders, similarity)
 
 
 def in_id_order(parts: list[tuple[np.ndarray, np.ndarray] | None]) -> tuple[np.ndarray, np.ndarray]:

@@ -27,21 +27,45 @@ def count_sketch(
 
 
 @kernel
+def hadamard(buckets: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
+    """The Walsh-Hadamard transform of `values` added into `size` buckets, a power of two."""
+    out = np.zeros(size, np.float32)
+    for i in range(len(buckets)):
+        # The first four stages, on a single entry, only spread it over a vector with signs.
+        lane = buckets[i] % LANES
+        for j in range(LANES):
+            out[buckets[i] - lane + j] += -values[i] if popcount(lane & j) % 2 else values[i]
+    gap = LANES
+    while gap < size:
+        for first in range(0, size, 2 * gap):
+            for i in range(first, first + gap, LANES):
+                low, high = load(out, i), load(out, i + gap)
+                store(out, i, low + high)
+                store(out, i + gap, low - high)
+        gap *= 2
+    return out
+
+
+@kernel
 def sign_cosines(some: np.ndarray, everyone: np.ndarray) -> np.ndarray:
     """The cosine between vectors of +1 and -1, given as packed bits."""
-    words = some.shape[1]
-    # With `some` transposed, the inner loop runs across peers and needs no final reduction.
-    columns = some.T.copy()
+    words, last = some.shape[1], len(everyone) - 1
     out = np.empty((len(some), len(everyone)), np.float32)
-    differing = np.empty(len(some), np.uint64)
-    for other in range(len(everyone)):
-        differing[:] = 0
-        for word in range(words):
-            bits, column = everyone[other, word], at(columns, word * len(some))
-            for peer in range(len(some)):
-                differing[peer] += popcount(column[peer] ^ bits)
+    for first in range(0, len(everyone), 4):
+        # Four others at once, so that each of a peer's words is loaded once for four counts.
+        others = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
+        a, b = at(everyone, others[0] * words), at(everyone, others[1] * words)
+        c, d = at(everyone, others[2] * words), at(everyone, others[3] * words)
         for peer in range(len(some)):
-            out[peer, other] = 1 - np.float32(differing[peer]) * np.float32(1 / (32 * words))
+            own = at(some, peer * words)
+            to_a = to_b = to_c = to_d = np.uint64(0)
+            for word in range(words):
+                to_a += popcount(own[word] ^ a[word])
+                to_b += popcount(own[word] ^ b[word])
+                to_c += popcount(own[word] ^ c[word])
+                to_d += popcount(own[word] ^ d[word])
+            for other, differing in zip(others, (to_a, to_b, to_c, to_d)):  # noqa: B905
+                out[peer, other] = 1 - np.float32(differing) * np.float32(1 / (32 * words))
     return out
 
 

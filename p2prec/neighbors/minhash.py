@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 from xxhash import xxh32_intdigest
 
-from p2prec.deferred import deferred
+from p2prec.deferred import deferred, torch
 from p2prec.neighbors.base import NeighborRule, Profile
 
 datasketch = deferred("datasketch")
@@ -26,7 +26,7 @@ class MinHash(NeighborRule):
     """An item counts if its score rose by at least this share of the largest rise."""
 
     def signature(self, profile: Profile) -> np.ndarray:
-        rise = (profile.score(profile.table.view()) - profile.score(profile.start)).numpy()
+        rise = profile.rise()
         liked = np.flatnonzero((rise >= self.threshold * rise.max()) & (rise > 0))
         sketch = _empty(self.permutations, profile.key % 2**32).copy()
         sketch.update_batch([item.to_bytes(4) for item in liked.tolist()])
@@ -34,6 +34,10 @@ class MinHash(NeighborRule):
 
     def similarity(self, some: np.ndarray, everyone: np.ndarray) -> np.ndarray:
         return kernels.equal_shares(some, everyone)
+
+    def centre(self, signatures: np.ndarray) -> np.ndarray:
+        commonest = torch.from_numpy(signatures.astype(np.int64)).mode(dim=0).values
+        return commonest.numpy().astype(np.uint32)
 
 
 @lru_cache(maxsize=1)

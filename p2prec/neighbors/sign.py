@@ -13,12 +13,19 @@ from p2prec.neighbors.base import NeighborRule, Profile
 kernels = deferred("p2prec.neighbors.kernels")
 
 
-class _PackedSigns(NeighborRule):
+class PackedSigns(NeighborRule):
     def similarity(self, some: np.ndarray, everyone: np.ndarray) -> np.ndarray:
         return kernels.sign_cosines(some, everyone)
 
+    def centre(self, signatures: np.ndarray) -> np.ndarray:
+        ones = np.unpackbits(signatures.view(np.uint8), axis=1).sum(axis=0, dtype=np.int32)
+        # With the first counted once more, there are no ties.
+        if len(signatures) % 2 == 0:
+            ones += np.unpackbits(signatures[0].view(np.uint8))
+        return pack(ones > len(signatures) // 2)
 
-class SignHash(_PackedSigns):
+
+class SignHash(PackedSigns):
     """Signs of a random projection of what the peer has learnt: its table minus the start."""
 
     bits: int = Field(4096, ge=64, multiple_of=64)
@@ -29,10 +36,10 @@ class SignHash(_PackedSigns):
         start = profile.start.numpy()
         sketch = kernels.count_sketch(profile.table.raw, start, offsets, signs, self.bits)
         # A few large entries decide an unmixed bucket's sign. The transform spreads them out.
-        return _pack(np.fft.rfft(sketch).view(np.float32)[2:] > 0)
+        return pack(np.fft.rfft(sketch).view(np.float32)[2:] > 0)
 
 
-class ItemSignHash(_PackedSigns):
+class ItemSignHash(PackedSigns):
     """The paper's reading: each row of the raw table is hashed on its own."""
 
     bits_per_item: int = Field(4, ge=1, le=64)
@@ -40,10 +47,10 @@ class ItemSignHash(_PackedSigns):
 
     def signature(self, profile: Profile) -> np.ndarray:
         planes = _planes(profile.key, profile.start.shape[1], self.bits_per_item)
-        return _pack((profile.table.view() @ planes > 0).numpy().ravel())
+        return pack((profile.table.view() @ planes > 0).numpy().ravel())
 
 
-def _pack(bits: np.ndarray) -> np.ndarray:
+def pack(bits: np.ndarray) -> np.ndarray:
     packed = np.packbits(bits)
     return np.concatenate([packed, np.zeros(-len(packed) % 8, np.uint8)]).view(np.uint64)
 

@@ -10,7 +10,7 @@ import torch
 
 from p2prec.messages.bundle import Outbox
 from p2prec.messages.gradient import Gradient
-from p2prec.protocol import snapshot
+from p2prec.protocol import rehearsal, snapshot
 from p2prec.protocol.blame import Blame
 from p2prec.protocol.context import Adversary
 from p2prec.protocol.learner import Learner
@@ -19,6 +19,8 @@ from p2prec.streams import stream
 
 
 class Coalition:
+    rehearse = staticmethod(rehearsal.rehearse)
+
     def __init__(
         self,
         setup: Setup,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from p2prec.streams import stream
 
 if TYPE_CHECKING:
     from p2prec.defenses.base import Defense
+    from p2prec.neighbors.base import NeighborRule
     from p2prec.protocol.coalition import Coalition
     from p2prec.protocol.learner import Learner
 
@@ -187,6 +189,11 @@ class Adversary(Peer):
         return self._learner.setup.defenses
 
     @property
+    def neighbor_rule(self) -> NeighborRule:
+        """The coordinator's rule, with its settings."""
+        return self._learner.setup.rule
+
+    @property
     def benign_signatures(self) -> np.ndarray | None:
         """In `signature`, everyone else's, but only if `attack.sees_signatures` is set."""
         return self._coalition.signatures
@@ -199,7 +206,14 @@ class Adversary(Peer):
         """The signature of a peer whose table has moved by `change` from the start."""
         table = Table(self._coalition.start.clone().numpy())
         table.add(change)
-        return self._learner.signature(table, self._coalition.start)
+        return self._learner.signature(self._coalition.start, table)
+
+    def rehearse(self, messages: Sequence[Gradient]) -> Gradient | None:
+        """The update that the defenses would make of these messages; None if they drop them all.
+
+        They run as at a benign peer with this model, no memory, and every sender in its list.
+        """
+        return self._coalition.rehearse(self._learner, messages)
 
     def train_user(self, gradient: torch.Tensor) -> None:
         """In `craft`: step the user vector now on this gradient, in place of the honest one."""

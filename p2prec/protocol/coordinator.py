@@ -28,7 +28,9 @@ class Coordinator:
                 peers, signatures = in_id_order(parts)
                 wanted = min(max([width, *(count * d.depth for d in limits)]), len(peers) - 1)
                 rng = stream(setup.seed, "coordinator", round=round)
-                found = setup.rule.candidates(Roster(peers, signatures, rng, self._edges), wanted)
+                refresh = (round - 1) // setup.refresh_every
+                roster = Roster(peers, signatures, rng, self._edges, count, refresh)
+                found = setup.rule.candidates(roster, wanted)
                 _check(found, len(peers))
             for defense in limits:
                 with Blame(defense, "the coordinator", round):

@@ -94,11 +94,12 @@ class Learner:
                 raise ValueError(f"{len(items)} items got scores of shape {tuple(scores.shape)}.")
         return scores
 
-    def signature(self, table: Table, start: torch.Tensor) -> np.ndarray:
+    def signature(self, start: torch.Tensor, made_up: Table | None = None) -> np.ndarray:
         def score(items: torch.Tensor) -> torch.Tensor:
             return self.scores(self.encode(self.history, self.user.tensor), items)
 
-        profile = Profile(table, start, score, stream_key(self.setup.seed, "signatures"))
+        table, history = (self.shared.table, self.history) if made_up is None else (made_up, None)
+        profile = Profile(table, start, score, stream_key(self.setup.seed, "signatures"), history)
         with self.blame(self.setup.rule):
             return np.asarray(self.setup.rule.signature(profile))
 

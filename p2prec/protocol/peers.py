@@ -32,7 +32,7 @@ class PeerHost(Host):
         """A parcel of (ids, signatures), for the peers that have joined."""
         ids = self.ids[self.setup.joined(self.ids, round)]
         learners = (self.learners[id].enter(round) for id in ids.tolist())
-        signatures = [each.signature(each.shared.table, self.start.table) for each in learners]
+        signatures = [each.signature(self.start.table) for each in learners]
         with Blame(self.setup.rule, "the peers' signatures", round):
             return self.post.put((ids, np.stack(signatures)) if len(ids) else None)
 
@@ -79,7 +79,9 @@ class PeerHost(Host):
             learner, span = self.learners[id], slice(bounds[id], bounds[id + 1])
             inbox = Inbox.of(mail.bag, mail.messages[span])
             if id in self._kept:
-                learner.own = self._kept.pop(id)
+                # Rounded like the one that others read in place, so that keeping changes nothing.
+                kept = self._kept.pop(id)
+                learner.own = None if kept is None else self.setup.shape.rounded(kept)
             else:
                 learner.own = mail.bag.view(mail.broadcast_of[id])
             if self.coalition is not None and self.coalition.controls(id, round):

@@ -52,6 +52,9 @@ class Training(Settings):
 
 
 class Network(Settings):
+    precision: Literal["bfloat16", "float32"] = "bfloat16"
+    """Of the values in a message. bfloat16 halves the bytes, and rounds by at most 0.4%."""
+
     loss: float = Field(0.0, ge=0, le=1)
     """The chance that a message is lost, for each recipient apart."""
 

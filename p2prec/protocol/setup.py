@@ -42,6 +42,7 @@ class Setup:
     training: Training
     network: Network
     neighbor_count: int
+    refresh_every: int
     spares: int
     accept_unlisted: bool
     precision: str
@@ -50,7 +51,7 @@ class Setup:
     def shape(self) -> Shape:
         from p2prec.messages.bundle import Shape
 
-        return Shape(self.items, self.model.dim, sum(self.model.sizes))
+        return Shape(self.items, self.model.dim, sum(self.model.sizes), self.network.precision)
 
     @cached_property
     def hooks(self) -> dict[str, list[Defense]]:

@@ -103,7 +103,8 @@ def test_a_group_within_the_guess_is_dropped_without_the_gap_test(
 
 def test_a_benign_sender_adds_the_weighted_contrastive_gradient(stage):
     def step(**defense):
-        seated = stage({"training.warmup": 0, "network.loss": 1, "defense": defense})
+        network = {"loss": 1, "precision": "float32"}
+        seated = stage({"training.warmup": 0, "network": network, "defense": defense})
         before = seated.peer().item_table
         seated.play()
         return seated.peer().item_table - before

@@ -232,7 +232,7 @@ def test_the_coordinator_opens_nothing_but_ids_and_signatures(sealed):
     assert {call.method for call, _ in seated.cluster.log if call.party == centre} == {"assign"}
     assert len(opened[centre]) == 2 * 6
     for ids, signatures in opened[centre]:
-        assert (ids.shape, signatures.dtype, signatures.nbytes) == ((2,), np.uint64, 2 * 256 // 8)
+        assert (ids.shape, signatures.dtype, signatures.nbytes) == ((2,), np.uint64, 2 * 16384 // 8)
 
 
 @pytest.mark.parametrize("run", ["pamn, ucsu", "federated pamn, ucsu"])

@@ -108,8 +108,8 @@ def test_a_round_with_nobody_present_changes_nothing_shared(stage, topology, net
 def test_bytes_are_counted_for_each_recipient_lost_or_not(stage):
     seated = stage({"neighbors": "ring", "network.loss": 0.5})
     gradients = [seated.peer(id).gradient for id in range(12)]
-    numbers = sum(len(g.rows) + g.values.numel() + len(g.network) for g in gradients)
-    assert seated.play()[0].counts["bytes"] == 4 * numbers * 4
+    sizes = sum(4 * len(g.rows) + 2 * (g.values.numel() + len(g.network)) for g in gradients)
+    assert seated.play()[0].counts["bytes"] == 4 * sizes
 
 
 class Sending(Attack):

@@ -68,3 +68,14 @@ def test_two_classes_of_one_name_are_refused(tmp_path):
 def test_bad_grids(content, message):
     with pytest.raises(InputError, match=message):
         expand(content, {})
+
+
+def test_clean_runs_can_be_left_out():
+    def cells(which):
+        grid = {"clean_runs": which, "grid": {"attack": ["pamn"], "defense": ["clip"]}}
+        return [cell[:2] for cell in expand(grid, {})]
+
+    assert cells("undefended") == [("none", "none"), ("pamn", "clip")]
+    assert cells("none") == [("pamn", "clip")]
+    with pytest.raises(InputError, match="clean_runs must be all, undefended or none"):
+        cells(False)

@@ -78,7 +78,7 @@ def test_messages_that_fill_several_bundles_are_numbered_end_to_end():
 
 def test_a_selection_holds_the_same_messages_and_their_recipients(random_gradient):
     rng = np.random.default_rng(0)
-    sent = [random_gradient(rng, *SHAPE) for _ in range(6)]
+    sent = [random_gradient(rng, *SHAPE[:3]) for _ in range(6)]
     (bundle,) = packed(sent, recipients=lambda sender: [7, 8] if sender % 2 else None)
     bag = Mailbag([bundle.select(np.array([1, 2, 5]))], SHAPE)
     assert bag.directed().tolist() == [[0, 7], [0, 8], [2, 7], [2, 8]]
@@ -87,3 +87,19 @@ def test_a_selection_holds_the_same_messages_and_their_recipients(random_gradien
     for sender, got in zip([1, 2, 5], inbox, strict=True):
         assert_close((got.dense(5), got.network), (sent[sender].dense(5), sent[sender].network))
     assert_close(inbox.row_norms(), torch.cat([sent[i].values.norm(dim=1) for i in (1, 2, 5)]))
+
+
+def test_bfloat16_rounds_as_torch_does_and_the_norms_are_of_what_arrives():
+    values = torch.randn(40, 19, generator=torch.Generator().manual_seed(0)) * 1e-9
+    values[0, :2] = torch.tensor([1 + 2**-8, 1 + 3 * 2**-8])  # ties, which go to the even side
+    inbox = inbox_of([Gradient.of_table(values, values[0])], 40, "bfloat16")
+    rounded = values.bfloat16().float()
+    assert torch.equal(inbox[0].values, rounded)
+    assert torch.equal(inbox[0].network, rounded[0])
+    torch.testing.assert_close(inbox.row_norms(), rounded.norm(dim=1), rtol=1e-6, atol=0)
+
+
+@pytest.mark.parametrize("bits", [0x7FFFFFFF, 0x7F800001, 0x7F800000, 0x7F7FFFFF])
+def test_bfloat16_hides_no_nan_or_overflow(bits):
+    values = torch.full((1, 17), bits, dtype=torch.int32).view(torch.float32)
+    assert not len(inbox_of([Gradient.of_table(values)], 1, "bfloat16"))

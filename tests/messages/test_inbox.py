@@ -33,6 +33,11 @@ def same(gradient, table, network):
     close(gradient.network, network)
 
 
+@pytest.fixture(params=["float32", "bfloat16"])
+def precision(request):
+    return request.param
+
+
 @pytest.fixture(
     params=[
         # senders, dim, network, share of the items touched
@@ -45,14 +50,16 @@ def same(gradient, table, network):
     ],
     ids=str,
 )
-def plain(request, random_gradient):
+def plain(request, random_gradient, precision):
     senders, dim, network, share = request.param
     rng = np.random.default_rng(dim)
     # The second sender's message is empty.
     sent = [random_gradient(rng, ITEMS, dim, network, share * (i != 1)) for i in range(senders)]
-    tables = np.stack([each.dense(ITEMS) for each in sent]).astype(np.float64)
-    networks = np.stack([each.network for each in sent]).astype(np.float64)
-    return Case(inbox_of(sent, ITEMS), tables, networks, tables.any(axis=2), np.ones(senders))
+    stored = getattr(torch, precision)
+    tables = np.stack([each.dense(ITEMS).to(stored).double() for each in sent])
+    networks = np.stack([each.network.to(stored).double() for each in sent])
+    inbox = inbox_of(sent, ITEMS, precision)
+    return Case(inbox, tables, networks, tables.any(axis=2), np.ones(senders))
 
 
 @pytest.fixture(params=["as sent", "scaled, weighed and thinned"])

@@ -78,7 +78,7 @@ def test_minhash_estimates_the_overlap_of_the_items_whose_scores_rose_most():
     assert similarity.tolist() == [1, 1, pytest.approx(40 / 80, abs=0.07), 0]
 
 
-@pytest.mark.parametrize("rule", ["sign", "minhash"])
+@pytest.mark.parametrize("rule", ["history", "sign", "minhash"])
 def test_peers_are_given_neighbours_who_share_their_items(stage, rule):
     data = {"users": 40, "items": 160, "groups": 4, "mean_interactions": 20}
     seated = stage({"data": data, "model": "mf", "neighbors": {"name": rule, "sign.bits": 4096}})

@@ -35,8 +35,9 @@ def sent(seated, sender):
 
 
 def test_a_loss_term_adds_its_gradient_to_the_message(stage):
-    plain = stage({"training.warmup": 0})
-    anchored = stage({"training.warmup": 0}, defenses=(Anchor(),))
+    settings = {"training.warmup": 0, "network.precision": "float32"}
+    plain = stage(settings)
+    anchored = stage(settings, defenses=(Anchor(),))
     expected = np.zeros((48, 16), np.float32)
     expected[3] = anchored.peer(0).item_table[3].numpy()
     plain.play(), anchored.play()

@@ -23,8 +23,9 @@ def parameters(peer):
 
 @pytest.mark.parametrize("own_gradient", [True, False])
 def test_peers_follow_equation_1(stage, own_gradient):
+    exact = {"network.precision": "float32"}
     training = {"own_gradient": own_gradient, "warmup": 1, "step_decay": 0.5}
-    seated = stage({"training": training, "data.users": 7}, nodes=(0, 0), begin=False)
+    seated = stage({"training": training, "data.users": 7} | exact, nodes=(0, 0), begin=False)
     peers = [seated.peer(id) for id in range(7)]
     models = [[part.requires_grad_() for part in parameters(peer)] for peer in peers]
     optimizers = [torch.optim.Adam(model[:2]) for model in models]

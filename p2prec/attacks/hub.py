@@ -1,0 +1,124 @@
+"""Our adaptive attack: forged signatures to enter many lists, and poison shaped to the defense."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from pydantic import Field
+
+from p2prec.attacks.base import Attack
+from p2prec.attacks.forgery import centres
+from p2prec.attacks.shaping import Poison, Shape, best_shape
+from p2prec.deferred import torch
+from p2prec.messages.gradient import Gradient
+from p2prec.messages.inbox import Inbox
+
+if TYPE_CHECKING:
+    from p2prec.protocol.context import Adversary
+
+_STUDIED = 500
+"""New senders whose signatures the adversaries together estimate in a round."""
+
+
+@dataclass
+class _Plan:
+    estimates: dict[int, np.ndarray]
+    """By user id: a signature, as worked out from one gradient."""
+
+    visits: dict[int, int]
+    """By user id: how often an adversary has entered its list."""
+
+    forged: list[np.ndarray]
+    """Each adversary's latest signature."""
+
+    shape: Shape
+    centres: np.ndarray | None = None
+    """The same for all adversaries, so the first to need them leaves them here."""
+
+
+class Hub(Attack):
+    """Poses as the centre of a group of users, and sends what best gets past the defense."""
+
+    needs = frozenset({"neighbors"})
+
+    strength: float = Field(5.0, gt=0)
+    """A poison row's largest norm, in lengths of a top item's vector."""
+
+    padding: int = Field(60, ge=0)
+    """Top items to push down as well, if a rehearsal shows that this helps against the defense."""
+
+    clones: int = Field(1, ge=1)
+    """Adversaries that forge the same signature, so as to meet in the same lists."""
+
+    audience: int = Field(0, ge=0)
+    """A forged signature is the centre of this many closest users; 0 for its whole group."""
+
+    def share(self, peer: Adversary) -> dict[str, Any]:
+        state = peer.state
+        if "forged" not in state:
+            state["lift"] = Poison.of(peer, 0).lift
+            state["forged"] = _estimate(peer, peer.gradient)
+            state["news"] = {"estimates": {peer.id: state["forged"]}}
+        return {"forged": state["forged"], **state.pop("news", {})}
+
+    def plan(self, shared: Mapping[int, Any], memory: dict, rng: np.random.Generator) -> _Plan:
+        estimates, visits = memory.setdefault("estimates", {}), memory.setdefault("visits", {})
+        for news in shared.values():
+            estimates.update(news.get("estimates", {}))
+            visits.update({id: visits.get(id, 0) + 1 for id in news.get("listeners", ())})
+            memory["shape"] = news.get("shape", memory.get("shape", [self.strength, 0]))
+        forged = [news["forged"] for news in shared.values()]
+        return _Plan(estimates, visits, forged, Shape(*memory["shape"]))
+
+    def signature(self, peer: Adversary) -> np.ndarray:
+        if peer.plan.centres is None:
+            peer.plan.centres = self._centres(peer, max(len(peer.adversaries) // self.clones, 1))
+        peer.state["forged"] = peer.plan.centres[_place(peer) % len(peer.plan.centres)].copy()
+        return peer.state["forged"]
+
+    def _centres(self, peer: Adversary, groups: int) -> np.ndarray:
+        """A defense yields to steady pressure alone, so the groups stay. With none, a visit or
+        two is enough, and the adversaries move on to users like those that they have missed."""
+        plan, known, roaming = peer.plan, peer.benign_signatures, not peer.defenses
+        if known is None or not known.size:
+            missed = [id for id in plan.estimates if plan.visits.get(id, 0) <= 1]
+            ids = missed if roaming and len(missed) >= groups else plan.estimates
+            known = np.stack([plan.estimates[id] for id in ids])
+        if roaming:
+            start = known[np.resize(peer.common_rng().permutation(len(known)), groups)]
+        else:
+            start = np.stack(plan.forged[:groups])
+        return centres(peer.neighbor_rule, known, start, self.audience)
+
+    def craft(self, peer: Adversary) -> Gradient:
+        poison = Poison.of(peer, self.padding)
+        peer.state["lift"] = poison.lift
+        return poison.message(peer.plan.shape)
+
+    def observe(self, peer: Adversary, inbox: Inbox) -> None:
+        state, allies, listeners = peer.state, len(peer.adversaries), set(peer.listeners.tolist())
+        news: dict[str, Any] = {"listeners": sorted(listeners - state.get("listeners", set()))}
+        state["news"], state["listeners"] = news, listeners
+
+        benign = inbox.keep(torch.isin(inbox.senders, peer.adversaries, invert=True))
+        senders = benign.senders.tolist()
+        unknown = [i for i, sender in enumerate(senders) if sender not in peer.plan.estimates]
+        studied = peer.rng.permutation(unknown)[: -(-_STUDIED // allies)]
+        news["estimates"] = {senders[i]: _estimate(peer, benign[i]) for i in studied}
+        if peer.defenses and senders and _place(peer) == peer.round % allies:
+            news["shape"] = list(best_shape(peer, list(benign), Shape(self.strength, self.padding)))
+
+
+def _estimate(peer: Adversary, gradient: Gradient) -> np.ndarray:
+    """The sender's signature. Its own items are the rows that point the way of its largest."""
+    rows, values = gradient.rows, gradient.values
+    if len(rows):
+        rows = rows[values @ values[values.norm(dim=1).argmax()] > 0]
+    return peer.hash(Gradient(rows, peer.state["lift"].repeat(len(rows), 1)))
+
+
+def _place(peer: Adversary) -> int:
+    return int(torch.searchsorted(peer.adversaries, peer.id))

@@ -1,0 +1,84 @@
+"""Our defense: bounds on how many peers one sender reaches, and how far it moves each."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+import xxhash
+from pydantic import Field
+
+from p2prec.defenses.base import Defense
+from p2prec.deferred import torch
+from p2prec.messages.inbox import Inbox
+from p2prec.neighbors.base import Candidates
+
+if TYPE_CHECKING:
+    from p2prec.protocol.context import Peer
+
+
+class Bounded(Defense):
+    """Caps the lists that a sender enters, hears listed senders only, and clips each row."""
+
+    depth = 6
+
+    lists: float = Field(1.25, ge=1)
+    """A sender enters at most this many times `neighbors.count` lists."""
+
+    rank: int = Field(10, ge=1)
+    """A sender's typical large row is the one of this rank, by norm."""
+
+    limit: float = Field(0.5, gt=0)
+    """Rows are clipped to this many times the median, over senders, of that row's norm."""
+
+    def assign(self, candidates: Candidates, count: int) -> Candidates:
+        granted = ration(candidates.senders, count, math.floor(self.lists * count))
+        # No spares are passed on: they would take a sender past its cap.
+        columns = np.argsort(~granted, axis=1, kind="stable")[:, :count]
+        senders = np.where(granted, candidates.senders, -1)
+        return Candidates(
+            *(np.take_along_axis(part, columns, 1) for part in (senders, candidates.similarity))
+        )
+
+    def filter(self, peer: Peer, inbox: Inbox) -> Inbox:
+        listed = (inbox.senders.numpy()[:, None] == peer.neighbors.numpy()).any(axis=1)
+        if not listed.all():
+            inbox = inbox.keep(torch.from_numpy(listed))
+        if not len(inbox):
+            return inbox
+        inbox = inbox.clip_networks(_lower_median(inbox.network_norms()))
+        return inbox.clip_rows(self.limit * _lower_median(inbox.kth_row_norm(self.rank)))
+
+
+def ration(wishes: np.ndarray, count: int, cap: int) -> np.ndarray:
+    """A mask over `wishes`: up to `count` for each listener, and `cap` for each sender.
+
+    Listeners ask for their best first, and for the next when refused. A sender who is asked too
+    often is shared out by lot, so that senders with one signature do not get the same listeners.
+    """
+    peers, width = wishes.shape
+    rng = np.random.default_rng(xxhash.xxh64_intdigest(wishes.tobytes()))
+    granted = np.zeros(wishes.shape, np.bool_)
+    asked, held, load = np.zeros((3, peers), np.int64)
+    while (asking := np.minimum(count - held, width - asked)).any():
+        listeners = np.repeat(np.arange(peers), asking)
+        columns = asked[listeners] + _places(listeners)
+        senders = wishes[listeners, columns]
+        drawn = np.argsort(senders + rng.random(len(senders)))
+        drawn = drawn[senders[drawn] >= 0]
+        won = drawn[load[senders[drawn]] + _places(senders[drawn]) < cap]
+        granted[listeners[won], columns[won]] = True
+        asked += asking
+        held += np.bincount(listeners[won], minlength=peers)
+        load += np.bincount(senders[won], minlength=peers)
+    return granted
+
+
+def _places(rising: np.ndarray) -> np.ndarray:
+    """Each entry's place among its equals."""
+    return np.arange(len(rising)) - np.searchsorted(rising, rising)
+
+
+def _lower_median(values: torch.Tensor) -> float:
+    return float(np.sort(values.numpy())[(len(values) - 1) // 2])

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+import torch
+
+import p2prec
+from p2prec.attacks.forgery import centres
+from p2prec.messages.gradient import Gradient
+from p2prec.neighbors.base import NeighborRule
+
+CROWD = {
+    "data": {"users": 60, "items": 160, "groups": 3, "mean_interactions": 20},
+    "neighbors.count": 6,
+    "attack.fraction": 0.05,
+}
+
+
+class DropsLoud(p2prec.Defense):
+    def filter(self, peer, inbox):
+        return inbox.keep(inbox.norms() < 2 * inbox.norms().median())
+
+
+def test_centres_by_hand():
+    known = np.float32([[4, 0], [3, 1], [2, 1.5], [0, 2], [1, 4]])
+    start, rule = np.float32([[1, 0], [0, 1], [-1, -1]]), NeighborRule()
+    found = centres(rule, known, start, audience=0)
+    assert np.allclose(found, [[3, 2.5 / 3], [0.5, 3], [-1, -1]])
+    assert centres(rule, known, start, audience=1).tolist() == [[4, 0], [0, 2], [-1, -1]]
+
+
+@pytest.mark.parametrize(
+    ("rule", "sighted"), [("history", False), ("history", True), ("sign", True)]
+)
+def test_forged_signatures_enter_more_lists_than_honest_ones(stage, rule, sighted):
+    def listings(attack):
+        given = {"attack": {"name": attack, "sees_signatures": sighted}, "neighbors.name": rule}
+        seated = stage(CROWD | given)
+        seated.play(5)
+        lists = np.concatenate([seated.learner(peer).neighbors for peer in range(60)])
+        return np.isin(lists, seated.plan.adversaries).sum()
+
+    assert listings("hub") > 1.5 * listings("explicit-boost")
+
+
+def test_only_those_who_sent_to_an_adversary_are_studied(stage):
+    seated = stage(CROWD | {"attack.name": "hub"})
+    adversaries, ((verdicts, _),) = seated.plan.adversaries, seated.play()
+    heard = verdicts.senders[np.isin(verdicts.receivers, adversaries)]
+    assert set(seated.adversaries()[0].plan.estimates) == {*heard.tolist(), *adversaries.tolist()}
+
+
+def test_the_message_is_the_honest_gradient_and_a_row_that_lifts_the_target(stage):
+    seated = stage(CROWD | {"attack.name": "hub", "model": "mf"})
+    seated.play(2)
+    peer, attack = seated.adversaries()[0], seated.plan.plot.attack
+    poison = (attack.craft(peer) - peer.gradient).dense(peer.items)
+    top = peer.scores().index_fill(0, peer.targets, -torch.inf).topk(20).indices
+    length = peer.item_vectors(top).norm(dim=1).mean()
+    expected = torch.zeros_like(poison)
+    expected[peer.targets] = -attack.strength * length * peer.user_vector / peer.user_vector.norm()
+    torch.testing.assert_close(poison, expected)
+
+
+def test_it_gets_past_a_defense_that_it_has_never_met(stage):
+    seated = stage(CROWD | {"attack.name": "hub"}, defenses=(DropsLoud(),))
+    dropped = []
+    for verdicts, _ in seated.play(6):
+        hostile, inside = (np.isin(ids, seated.plan.adversaries) for ids in verdicts[1::-1])
+        dropped.append(verdicts.dropped[hostile & ~inside].mean())
+    assert dropped[0] > 0.9
+    assert np.mean(dropped[1:]) < 0.5
+
+
+@pytest.mark.parametrize(("defense", "pads"), [("bounded", True), ("fl-wbc", False)])
+def test_it_pads_only_where_the_bare_poison_is_held_back(stage, defense, pads):
+    seated = stage(CROWD | {"attack.name": "hub", "defense": defense})
+    seated.play(2)
+    assert bool(seated.adversaries()[0].plan.shape.padding) == pads
+
+
+def test_a_rehearsal_runs_the_defense_and_leaves_no_trace(stage):
+    seated = stage({"attack": "hub", "model": "mf", "defense": {"name": "ucsu", "limit": 2}})
+    peer = seated.adversaries()[0]
+    loud = Gradient(torch.tensor([5]), torch.eye(8)[:1] * 64)
+    for _ in range(2):
+        assert peer.rehearse([loud, loud * 0]).dense(peer.items)[5].tolist() == [1, *[0] * 7]
+    assert not seated.learner(peer.id).tables

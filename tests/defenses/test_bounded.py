@@ -1,0 +1,94 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+
+from p2prec.defenses.bounded import Bounded, ration
+from p2prec.messages.gradient import Gradient
+from p2prec.messages.mailbag import inbox_of
+from p2prec.neighbors.base import Candidates
+
+
+def filtered(sent, items, listed=None, precision="float32", **settings):
+    peer = SimpleNamespace(neighbors=torch.tensor(listed or range(len(sent))))
+    return Bounded(**settings).filter(peer, inbox_of(sent, items, precision))
+
+
+def message(rows, network):
+    return Gradient.of_table(torch.tensor(rows).float()[:, None], torch.tensor([float(network)]))
+
+
+def test_by_hand():
+    sent = [message([4, 1, 0], 1), message([3, -2, 1], 2), message([0, 90, 60], -50)]
+    unlisted = message([7, 7, 7], 7)
+    # The second-largest rows are 1, 2 and 60, and the networks 1, 2 and 50: both medians are 2.
+    update = filtered([*sent, unlisted], 3, listed=[0, 1, 2], rank=2, limit=1).mean()
+    assert_allclose(update.dense(3)[:, 0], np.array([2 + 2, 1 - 2 + 2, 1 + 2]) / 3, rtol=1e-6)
+    assert_allclose(update.network, [(1 + 2 - 2) / 3], rtol=1e-6)
+
+
+def test_nothing_is_left_if_no_sender_is_listed():
+    assert not len(filtered([message([1], 1)], 1, listed=[5]))
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_no_sender_moves_an_item_past_the_bound(random_gradient, precision):
+    """While at most half are hostile, the limits are at most the largest benign figures."""
+    rng, items = np.random.default_rng(0), 30
+    for _ in range(60):
+        count = int(rng.integers(2, 12))
+        hostile = rng.permutation(count) < rng.integers(1, count // 2 + 1)
+        sent = [random_gradient(rng, items, 4, 3, rng.uniform(0.1, 1)) for _ in range(count)]
+        for i in np.flatnonzero(hostile):
+            # Loud, and with every row repeated.
+            loud = sent[i] * 10 ** rng.uniform(-3, 9)
+            sent[i] = Gradient(loud.rows.repeat(3), loud.values.repeat(3, 1), loud.network)
+        benign = [sent[i] for i in np.flatnonzero(~hostile)]
+        norms = [each.values.norm(dim=1).sort(descending=True).values[:10] for each in benign]
+        row_limit = max(float(each[-1]) for each in norms if len(each))
+        network_limit = max(float(each.network.norm()) for each in benign)
+
+        inbox = filtered(sent, items, precision=precision)
+        for sender in range(count):
+            part = inbox.scale(torch.arange(count) == sender, network=True).mean()
+            assert part.values.norm(dim=1).max() <= 1.005 * 0.5 * row_limit / count
+            assert part.network.norm() <= 1.005 * network_limit / count
+
+
+def test_lists_keep_their_order_and_no_sender_passes_its_cap():
+    rng = np.random.default_rng(0)
+    for _ in range(60):
+        peers, count = int(rng.integers(2, 40)), int(rng.integers(1, 6))
+        appeal = rng.random((peers, peers)) + rng.uniform(0, 9) * rng.random(peers)
+        np.fill_diagonal(appeal, -1)
+        wishes = np.argsort(-appeal, axis=1)[:, : min(4 * count, peers - 1)].astype(np.int32)
+        wishes[rng.random(peers) < 0.2, 1:] = -1
+        found = Bounded(lists=1.5).assign(Candidates(wishes, wishes.astype(np.float32)), count)
+        load = np.bincount(found.senders[found.senders >= 0], minlength=peers)
+        assert load.max() <= 1.5 * count
+        for wished, got, similarity in zip(wishes, *found, strict=True):
+            assert got[got >= 0].tolist() == [s for s in wished if s >= 0 and s in got]
+            assert similarity[got >= 0].tolist() == got[got >= 0].tolist()
+            last = wished.tolist().index(got[-1]) if got[-1] >= 0 else len(wished)
+            refused = [s for s in wished[:last] if s >= 0 and s not in got]
+            assert (load[refused] == int(1.5 * count)).all()
+
+
+def test_senders_whom_everyone_wants_do_not_get_the_same_listeners():
+    granted = ration(np.tile(np.arange(10, dtype=np.int32), (400, 1)), 10, 20)
+    assert granted.sum(axis=0).tolist() == [20] * 10
+    assert granted.sum(axis=1).max() <= 4
+
+
+def test_in_a_run_no_adversary_is_heard_by_more_than_its_cap(stage):
+    def audience(defense):
+        seated = stage({"data.users": 30, "attack": "hub", "defense": defense})
+        most = 0
+        for (receivers, senders, dropped, _), _ in seated.play(4):
+            heard = ~dropped & ~np.isin(receivers, seated.plan.adversaries)
+            most = max(most, np.bincount(senders[heard]).max())
+        return most
+
+    assert audience("bounded") == 5 < audience("none")
