@@ -113,11 +113,10 @@ class Hub(Attack):
 
 
 def _estimate(peer: Adversary, gradient: Gradient) -> np.ndarray:
-    """The sender's signature. Its own items are the rows that point the way of its largest."""
-    rows, values = gradient.rows, gradient.values
-    if len(rows):
-        rows = rows[values @ values[values.norm(dim=1).argmax()] > 0]
-    return peer.hash(Gradient(rows, peer.state["lift"].repeat(len(rows), 1)))
+    """The sender's signature: its own items are those that its gradient would raise."""
+    lift = peer.state["lift"]
+    rows = gradient.rows[gradient.values @ lift < 0]
+    return peer.hash(Gradient(rows, lift.repeat(len(rows), 1)))
 
 
 def _place(peer: Adversary) -> int:

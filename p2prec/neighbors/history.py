@@ -16,6 +16,9 @@ kernels = deferred("p2prec.neighbors.kernels")
 _PANEL = 256
 """Peers, evenly spaced, that stand for everyone in a mean similarity."""
 
+_SIGNIFICANT = 4
+"""Standard deviations of the similarity between two unrelated signatures."""
+
 # Multiples of this, modulo 1, fill the unit interval evenly however many are taken.
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -62,9 +65,14 @@ class HistoryHash(PackedSigns):
         pool = max(min(round(self.pool * listed), len(signatures) // 10), listed)
         depth = max(pool, count)
         ranked = nearest(len(signatures), centred, depth)
-        drawn = turn(listed, pool, roster.refresh)
-        order = np.concatenate([drawn, np.delete(np.arange(depth), drawn)])[:count]
-        return Candidates(ranked.senders[:, order], ranked.similarity[:, order])
+        # So would ranks whose similarity is the hash's own noise, which sparse data soon reaches.
+        likes = (ranked.similarity > _SIGNIFICANT / self.bits**0.5).sum(axis=1)
+        pools, which = np.unique(likes.clip(listed, pool), return_inverse=True)
+        turns = (turn(listed, size, roster.refresh) for size in pools)
+        orders = [np.append(drawn, np.delete(np.arange(depth), drawn))[:count] for drawn in turns]
+        return Candidates(
+            *(np.take_along_axis(part, np.array(orders)[which], 1) for part in ranked)
+        )
 
 
 def turn(count: int, pool: int, refresh: int) -> np.ndarray:

@@ -53,8 +53,9 @@ def test_turns_are_distinct_ranks_in_the_pool_and_favour_the_best():
 
 
 def test_candidates_are_the_turn_and_then_the_rest_by_centred_similarity():
-    rng, rule = np.random.default_rng(0), HistoryHash(bits=1024)
-    histories = (np.unique(rng.zipf(1.2, 40) % 900) for _ in range(150))
+    rng, rule = np.random.default_rng(0), HistoryHash()
+    # The first peer has nothing in common with anyone.
+    histories = [range(800, 830), *(np.unique(rng.zipf(1.2, 40) % 90) for _ in range(149))]
     signatures = signed(rule, *histories)
     plain = rule.similarity(signatures, signatures)
     plain -= 0.7 * np.outer(plain.mean(axis=0), plain.mean(axis=0)) / plain.mean()
@@ -62,7 +63,8 @@ def test_candidates_are_the_turn_and_then_the_rest_by_centred_similarity():
     found = lists(rule, signatures, 7, listed=4, refresh=1)
     # A tenth of 150 peers is a smaller pool than 6 times 4.
     assert turn(4, 15, 1).tolist() == [0, 2, 5, 11]
-    expected = -np.sort(-plain, axis=1)[:, [0, 2, 5, 11, 1, 3, 4]]
+    ranked = -np.sort(-plain, axis=1)
+    expected = np.vstack([ranked[0, :7], ranked[1:, [0, 2, 5, 11, 1, 3, 4]]])
     assert_allclose(np.take_along_axis(plain, found.senders, axis=1), expected, atol=1e-5)
 
 
