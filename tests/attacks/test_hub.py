@@ -3,6 +3,7 @@ import pytest
 import torch
 
 import p2prec
+import p2prec.testing
 from p2prec.attacks.forgery import centres
 from p2prec.messages.gradient import Gradient
 from p2prec.neighbors.base import NeighborRule
@@ -84,3 +85,16 @@ def test_a_rehearsal_runs_the_defense_and_leaves_no_trace(stage):
     for _ in range(2):
         assert peer.rehearse([loud, loud * 0]).dense(peer.items)[5].tolist() == [1, *[0] * 7]
     assert not seated.learner(peer.id).tables
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        {"defense": "bounded", "attack.sees_signatures": True},
+        {"network": {"late": 0.3, "join_round": 2, "offline": 0.2, "delay": 1}},
+        {"neighbors": "random"},
+    ],
+    ids=str,
+)
+def test_it_gives_one_result_on_any_actors_and_after_a_resume(run):
+    p2prec.testing.check("p2prec.attacks.hub:Hub", run)
