@@ -15,7 +15,7 @@ FLAGS = {
     "defense": ("NAME", "from `p2prec list`, or file.py:Class; a+b chains two"),
     "model": ("NAME", "from `p2prec list`, or file.py:Class"),
     "topology": ("p2p|federated", "peers, or clients and a server"),
-    "preset": ("recipe|paper|accurate", "our defaults, the PAMN paper's, or those of best recall"),
+    "preset": ("recipe|paper", "our defaults, or the PAMN paper's read literally"),
     "rounds": ("N", "30 between peers and 6000 with a server, unless set"),
     "seed": ("N", "decides every random draw"),
     "actors": ("auto|per-user|N", "Ray actors that host the users; 0 runs without Ray"),

@@ -64,14 +64,6 @@ PAPER: Layer = {
 }
 """The PAMN paper as printed. Where it is silent, the recipe's values stand."""
 
-ACCURATE: Layer = {
-    "training": {"negatives": 8},
-    "neighbors": {"refresh_every": 2, "history": {"centring": 0.9}},
-}
-"""The best recall that we found for NCF between peers, on validation items of MovieLens-1M."""
-
-PRESETS = {"paper": PAPER, "accurate": ACCURATE}
-
 
 def with_defaults(given: Layer) -> Layer:
     topology, layers = str(given.get("topology", "p2p")), []
@@ -82,7 +74,8 @@ def with_defaults(given: Layer) -> Layer:
             layers.append({"data": {"validation_items": 1}})
     model = merged(*layers, given).get("model", {}).get("name", "ncf")
     layers.append(BY_MODEL.get((topology, str(model)), {}))
-    layers.append(PRESETS.get(str(given.get("preset")), {}))
+    if given.get("preset") == "paper":
+        layers.append(PAPER)
     return merged(*layers, given)
 
 

@@ -129,8 +129,8 @@ class Config(Settings):
     topology: Literal["p2p", "federated"] = "p2p"
     """Peers that talk to each other, or clients and a server."""
 
-    preset: Literal["recipe", "paper", "accurate"] = "recipe"
-    """Whose defaults to use: ours, the PAMN paper's read literally, or those of best recall."""
+    preset: Literal["recipe", "paper"] = "recipe"
+    """Whose defaults to use: ours, or the PAMN paper's read literally."""
 
     rounds: int = Field(30, ge=1)
     """Rounds of exchange, warm-up not counted."""

@@ -78,10 +78,3 @@ def test_refusals(assignments, message):
     with pytest.raises(InputError) as refusal:
         config(*assignments.split())
     assert message in str(refusal.value)
-
-
-def test_a_preset_gives_way_to_the_users_values_and_to_another_neighbour_rule():
-    mixed = config("preset=accurate", "training.negatives=2")
-    assert (mixed.training.negatives, mixed.neighbors.refresh_every) == (2, 2)
-    assert mixed.neighbors.methods["history"]["centring"] == 0.9
-    assert config("preset=accurate", "neighbors=ring").neighbors.name == "ring"
