@@ -17,6 +17,9 @@ from p2prec.neighbors.base import Candidates
 if TYPE_CHECKING:
     from p2prec.protocol.context import Peer
 
+_TOP_PART = 7
+"""In a short message, the typical large row is the last of the largest seventh."""
+
 
 class Bounded(Defense):
     """Caps the lists that a sender enters, hears listed senders only, and clips each row."""
@@ -27,7 +30,7 @@ class Bounded(Defense):
     """A sender enters at most this many times `neighbors.count` lists."""
 
     rank: int = Field(10, ge=1)
-    """A sender's typical large row is the one of this rank, by norm."""
+    """A sender's typical large row is the one of this rank by norm, or higher in a short message."""
 
     limit: float = Field(0.5, gt=0)
     """Rows are clipped to this many times the median, over senders, of that row's norm."""
@@ -47,8 +50,16 @@ class Bounded(Defense):
             inbox = inbox.keep(torch.from_numpy(listed))
         if not len(inbox):
             return inbox
-        inbox = inbox.clip_networks(_lower_median(inbox.network_norms()))
-        return inbox.clip_rows(self.limit * _lower_median(inbox.kth_row_norm(self.rank)))
+        inbox = inbox.clip_networks(_lower_median(inbox.network_norms().numpy()))
+        return inbox.clip_rows(self.limit * _lower_median(self._large_rows(inbox)))
+
+    def _large_rows(self, inbox: Inbox) -> np.ndarray:
+        """Most rows are sampled negatives, which are small. The rank must stay above them."""
+        ranks = (-(-inbox.lengths().numpy() // _TOP_PART)).clip(1, self.rank)
+        norms = np.empty(len(inbox), np.float32)
+        for rank in set(ranks.tolist()):
+            np.copyto(norms, inbox.kth_row_norm(rank).numpy(), where=ranks == rank)
+        return norms
 
 
 def ration(wishes: np.ndarray, count: int, cap: int) -> np.ndarray:
@@ -80,5 +91,5 @@ def _places(rising: np.ndarray) -> np.ndarray:
     return np.arange(len(rising)) - np.searchsorted(rising, rising)
 
 
-def _lower_median(values: torch.Tensor) -> float:
-    return float(np.sort(values.numpy())[(len(values) - 1) // 2])
+def _lower_median(values: np.ndarray) -> float:
+    return float(np.sort(values)[(len(values) - 1) // 2])

@@ -16,21 +16,27 @@ def filtered(sent, items, listed=None, precision="float32", **settings):
     return Bounded(**settings).filter(peer, inbox_of(sent, items, precision))
 
 
-def message(rows, network):
-    return Gradient.of_table(torch.tensor(rows).float()[:, None], torch.tensor([float(network)]))
+def message(rows, network, length=14):
+    values = torch.tensor([*rows, *[0] * (length - len(rows))]).float()
+    return Gradient.of_table(values[:, None], torch.tensor([float(network)]))
 
 
 def test_by_hand():
     sent = [message([4, 1, 0], 1), message([3, -2, 1], 2), message([0, 90, 60], -50)]
     unlisted = message([7, 7, 7], 7)
     # The second-largest rows are 1, 2 and 60, and the networks 1, 2 and 50: both medians are 2.
-    update = filtered([*sent, unlisted], 3, listed=[0, 1, 2], rank=2, limit=1).mean()
-    assert_allclose(update.dense(3)[:, 0], np.array([2 + 2, 1 - 2 + 2, 1 + 2]) / 3, rtol=1e-6)
+    update = filtered([*sent, unlisted], 14, listed=[0, 1, 2], rank=2, limit=1).mean()
+    assert_allclose(update.dense(14)[:3, 0], np.array([2 + 2, 1 - 2 + 2, 1 + 2]) / 3, rtol=1e-6)
     assert_allclose(update.network, [(1 + 2 - 2) / 3], rtol=1e-6)
 
 
+def test_a_short_history_is_not_clipped_to_the_size_of_its_negatives():
+    inbox = filtered([message([-8, -8, *[2] * 8], 1, length=10)], 10)
+    assert inbox.row_norms().tolist() == [4, 4, *[2] * 8]
+
+
 def test_nothing_is_left_if_no_sender_is_listed():
-    assert not len(filtered([message([1], 1)], 1, listed=[5]))
+    assert not len(filtered([message([1], 1)], 14, listed=[5]))
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
@@ -46,8 +52,8 @@ def test_no_sender_moves_an_item_past_the_bound(random_gradient, precision):
             loud = sent[i] * 10 ** rng.uniform(-3, 9)
             sent[i] = Gradient(loud.rows.repeat(3), loud.values.repeat(3, 1), loud.network)
         benign = [sent[i] for i in np.flatnonzero(~hostile)]
-        norms = [each.values.norm(dim=1).sort(descending=True).values[:10] for each in benign]
-        row_limit = max(float(each[-1]) for each in norms if len(each))
+        norms = [each.values.norm(dim=1).sort(descending=True).values for each in benign]
+        row_limit = max(float(each[min(9, (len(each) - 1) // 7)]) for each in norms if len(each))
         network_limit = max(float(each.network.norm()) for each in benign)
 
         inbox = filtered(sent, items, precision=precision)
