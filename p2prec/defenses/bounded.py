@@ -30,7 +30,7 @@ class Bounded(Defense):
     """A sender enters at most this many times `neighbors.count` lists."""
 
     rank: int = Field(10, ge=1)
-    """A sender's typical large row is the one of this rank by norm, or higher in a short message."""
+    """The rank, by norm, of a sender's typical large row; higher in a short message."""
 
     limit: float = Field(0.5, gt=0)
     """Rows are clipped to this many times the median, over senders, of that row's norm."""
