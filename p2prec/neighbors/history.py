@@ -70,9 +70,8 @@ class HistoryHash(PackedSigns):
         pools, which = np.unique(likes.clip(listed, pool), return_inverse=True)
         turns = (turn(listed, size, roster.refresh) for size in pools)
         orders = [np.append(drawn, np.delete(np.arange(depth), drawn))[:count] for drawn in turns]
-        return Candidates(
-            *(np.take_along_axis(part, np.array(orders)[which], 1) for part in ranked)
-        )
+        columns = np.array(orders)[which]
+        return Candidates(*(np.take_along_axis(part, columns, 1) for part in ranked))
 
 
 def turn(count: int, pool: int, refresh: int) -> np.ndarray:
