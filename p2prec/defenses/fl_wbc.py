@@ -8,11 +8,14 @@ import numpy as np
 from pydantic import Field
 
 from p2prec.defenses.base import Defense
-from p2prec.deferred import torch
+from p2prec.deferred import deferred
 from p2prec.messages.gradient import Gradient
+from p2prec.messages.table import Table
 
 if TYPE_CHECKING:
     from p2prec.protocol.context import Peer
+
+laplace = deferred("p2prec.defenses.laplace")
 
 
 class WhiteBloodCell(Defense):
@@ -24,17 +27,13 @@ class WhiteBloodCell(Defense):
     """Of the noise."""
 
     def send(self, peer: Peer, gradient: Gradient) -> Gradient:
-        change = gradient - peer.state["last"] if "last" in peer.state else gradient
+        change = gradient - peer.state["last"] if "last" in peer.state else gradient.merged()
         peer.state["last"] = gradient
-        table = self._noise(peer, change.dense(peer.items)).index_add_(
-            0, gradient.rows, gradient.values
-        )
-        network = self._noise(peer, change.network)
+        rows, values, network = change.arrays()
+        keys = peer.rng.integers(2**63, size=2)
+        table = laplace.masked_noise(peer.items, rows, values, self.scale, keys[0])
+        Table(table.numpy()).add(gradient)
+        noise = laplace.masked_noise(1, np.zeros(1, np.int64), network[None], self.scale, keys[1])
         return Gradient.of_table(
-            table, network + gradient.network if len(gradient.network) else network
+            table, noise[0] + gradient.network if len(gradient.network) else noise[0]
         )
-
-    def _noise(self, peer: Peer, change: torch.Tensor) -> torch.Tensor:
-        signed = 2 * torch.from_numpy(peer.rng.random(change.shape, np.float32)) - (1 - 2**-24)
-        size = -self.scale * signed.abs().log()
-        return torch.where(change.abs() > size, 0, size.copysign(signed))

@@ -48,8 +48,9 @@ class Union(Defense):
 
     def scores(self, peer: Peer, inbox: Inbox) -> np.ndarray:
         """For each message, the mean distance between sampled items after trying it alone."""
-        rows = torch.from_numpy(peer.rng.integers(peer.items, size=self.sample))
-        distances = [uniformity.mean_distance(peer.try_update(m, rows)) for m in inbox]
+        drawn = peer.rng.integers(peer.items, size=self.sample)
+        rows, copies = np.unique(drawn, return_counts=True)
+        distances = uniformity.mean_distances(peer.try_each(inbox, torch.from_numpy(rows)), copies)
         # A huge row overflows to infinity, which the split into groups cannot place.
         return np.minimum(distances, 1e30)
 

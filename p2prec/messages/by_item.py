@@ -1,14 +1,18 @@
 """Kernels that compare what different senders say about the same item."""
 
+from typing import Any
+
 import numpy as np
 
-from p2prec.compiled.rows import add_scaled, dot
+from p2prec.compiled.rows import copy, dot
 from p2prec.compiled.simd import (
     LANES,
     at,
     fma,
+    inline,
     kernel,
     load,
+    load_one,
     maximum,
     minimum,
     pointer,
@@ -19,6 +23,9 @@ from p2prec.compiled.simd import (
 )
 
 Groups = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
+AHEAD = 32
+"""Rows between the one in hand and the one being fetched. So many spare addresses end a group."""
 
 
 @kernel
@@ -39,7 +46,7 @@ def group(
         for i in range(lengths[message]):
             offsets[rows[i] + 2] += 1
     offsets = np.cumsum(offsets)
-    addresses = np.empty(offsets[-1], np.int64)
+    addresses = np.zeros(offsets[-1] + AHEAD, np.int64)
     factors = np.empty(offsets[-1], np.float32)
     owners = np.empty(offsets[-1], np.int32)
     first = 0
@@ -55,19 +62,41 @@ def group(
     return offsets[:-1], addresses, factors, owners, kind
 
 
-@kernel
-def _stage(work: np.ndarray, groups: Groups, item: int, dim: int) -> int:
-    """Copy one item's scaled rows into `work`, whose width is padded to whole vectors."""
-    offsets, addresses, factors, _, kind = groups
-    first, count, width = offsets[item], offsets[item + 1] - offsets[item], work.shape[1]
+@inline
+def _stage(work: Any, addresses: Any, factors: Any, kind: Any, count: int, dim: int) -> None:
+    """Copy `count` scaled rows into `work`, whose width is padded with zeros to whole vectors."""
+    width, whole = _padded(dim), dim - dim % LANES
     for i in range(count):
-        source = pointer(addresses[first + i], kind.dtype)
-        prefetch(source, 2 * dim)
-        prefetch(source, 2 * dim + LANES)
-        for lane in range(0, width, LANES):
-            store(work, i * width + lane, splat(0))
-        add_scaled(at(work, i * width), source, factors[first + i], dim)
-    return count
+        upcoming = pointer(addresses[i + AHEAD], kind.dtype)
+        prefetch(upcoming, 0)
+        prefetch(upcoming, LANES)
+        source = pointer(addresses[i], kind.dtype)
+        for lane in range(0, whole, LANES):
+            store(work, i * width + lane, splat(factors[i]) * load(source, lane))
+        for j in range(whole, dim):
+            work[i * width + j] = factors[i] * load_one(source, j)
+
+
+@inline
+def _padded(dim: int) -> int:
+    return (dim + LANES - 1) // LANES * LANES
+
+
+@inline
+def _room(rows: int, width: int) -> np.ndarray:
+    """Zeros that start on a cache line: a vector across two lines is slow to store and reload."""
+    spare = np.zeros(rows * width + LANES, np.float32)
+    return spare[-spare.ctypes.data % 64 // 4 :]
+
+
+@inline
+def _peel(column: Any, width: int, count: int, low: Any, high: Any) -> None:
+    """Of `count` vectors, `low` and `high`, leave in `column` all but each lane's two extremes."""
+    for i in range(0, count * width, width):
+        value = load(column, i)
+        low, value = minimum(low, value), maximum(low, value)
+        high, value = maximum(high, value), minimum(high, value)
+        store(column, i, value)
 
 
 @kernel
@@ -75,61 +104,56 @@ def trimmed_mean(
     out: np.ndarray, groups: Groups, senders: int, share: float, touched_only: bool
 ) -> None:
     """Per coordinate, the mean without floor(share * n) values at each end; 0.5 is the median."""
+    offsets, addresses, factors, _, kind = groups
     dim = out.shape[1]
-    width = -(-dim // LANES) * LANES
-    work = np.zeros((senders + 1, width), np.float32)
-    ends = np.empty((2, senders + 1, LANES), np.float32)
+    width = _padded(dim)
+    work = _room(senders + 1, width)
     for item in range(len(out)):
-        count = groups[0][item + 1] - groups[0][item]
+        first, count = offsets[item], offsets[item + 1] - offsets[item]
         size = count if touched_only else senders
-        trim = min(int(share * size + 1e-9), (size - 1) // 2)
-        if count == 0 or count <= min(trim, size - count):
+        trim, zeros = min(int(share * size + 1e-9), (size - 1) // 2), size - count
+        if count == 0 or count <= min(trim, zeros):
             out[item] = 0
             continue
-        _stage(work, groups, item, dim)
-        zeros = min(size - count, 2 * trim)
+        _stage(at(work, 0), at(addresses, first), at(factors, first), kind, count, dim)
         for lane in range(0, width, LANES):
-            # The untouched rows are zeros, so the ends start out holding as many as fit.
-            highs = min(zeros, trim)
-            for k in range(trim):
-                store(ends, k * LANES, splat(0 if k < highs else -np.inf))
-                store(ends, (senders + 1 + k) * LANES, splat(0 if k < zeros - highs else np.inf))
+            # Untouched rows join two at a time, as zeros. An odd one is written out.
+            column, left = at(work, lane), count + zeros % 2
+            store(column, count * width, splat(0))
+            for turn in range(trim):
+                low = high = splat(0)
+                if turn >= zeros // 2:
+                    left -= 2
+                    one, other = load(column, left * width), load(column, (left + 1) * width)
+                    low, high = minimum(one, other), maximum(one, other)
+                _peel(column, width, left, low, high)
+            # Subtracting the ends from a total instead would let one huge value wipe out the rest.
             middle = splat(0)
-            for i in range(count):
-                # A value is added only once it has been pushed out of both ends: subtracting
-                # the ends from a total would let one huge value wipe out the rest.
-                value = load(work, i * width + lane)
-                for k in range(trim):
-                    held = load(ends, k * LANES)
-                    store(ends, k * LANES, maximum(held, value))
-                    value = minimum(held, value)
-                if zeros + i < trim:
-                    continue
-                for k in range(senders + 1, senders + 1 + trim):
-                    held = load(ends, k * LANES)
-                    store(ends, k * LANES, minimum(held, value))
-                    value = maximum(held, value)
-                if zeros + i >= 2 * trim:
-                    middle = middle + value
-            store(work, senders * width + lane, middle * splat(1 / (size - 2 * trim)))
-        for j in range(dim):
-            out[item, j] = work[senders, j]
+            for i in range(left):
+                middle = middle + load(column, i * width)
+            store(column, 0, middle * splat(1 / (size - 2 * trim)))
+        copy(at(out, item * dim), at(work, 0), dim)
 
 
 @kernel
 def nearest_to_mean(out: np.ndarray, groups: Groups, senders: int, touched_only: bool) -> None:
     """Per item, the received row that is closest to their mean; an untouched row is zero."""
+    offsets, addresses, factors, _, kind = groups
     dim = out.shape[1]
-    width = -(-dim // LANES) * LANES
-    work = np.zeros((senders + 1, width), np.float32)
+    width = _padded(dim)
+    work = _room(senders + 2, width)
+    mean = at(work, (senders + 1) * width)
     for item in range(len(out)):
-        count = _stage(work, groups, item, dim)
+        first, count = offsets[item], offsets[item + 1] - offsets[item]
         size = count if touched_only else senders
-        work[senders] = 0
-        mean = at(work, senders * width)
-        for i in range(count):
-            add_scaled(mean, at(work, i * width), np.float32(1 / size), width)
-        chosen, least = -1, dot(mean, mean, width) if count < size else np.float32(np.inf)
+        _stage(at(work, 0), at(addresses, first), at(factors, first), kind, count, dim)
+        for lane in range(0, width, LANES):
+            running = splat(0)
+            for i in range(count):
+                running = fma(splat(1 / size), load(work, i * width + lane), running)
+            store(mean, lane, running)
+        # Row `senders` stays zero.
+        chosen, least = senders, dot(mean, mean, width) if count < size else np.float32(np.inf)
         for i in range(count):
             squares = splat(0)
             for lane in range(0, width, LANES):
@@ -137,29 +161,32 @@ def nearest_to_mean(out: np.ndarray, groups: Groups, senders: int, touched_only:
                 squares = fma(gap, gap, squares)
             if total(squares) < least:
                 chosen, least = i, total(squares)
-        for j in range(dim):
-            out[item, j] = work[chosen, j] if chosen >= 0 else 0
+        copy(at(out, item * dim), at(work, chosen * width), dim)
 
 
 @kernel
 def products(groups: Groups, senders: int, dim: int) -> np.ndarray:
     """The (senders, senders) inner products of the messages."""
-    offsets, owners = groups[0], groups[3]
-    width = -(-dim // LANES) * LANES
-    work = np.zeros((senders, width), np.float32)
-    partial = np.zeros((senders, senders, LANES), np.float32)
+    offsets, addresses, factors, owners, kind = groups
+    width = _padded(dim)
+    # One row more, since the last pass over a row's vectors may read one past its end.
+    work, partial = _room(senders + 1, width), _room(senders * (senders + 1) // 2, LANES)
     for item in range(len(offsets) - 1):
-        count, first = _stage(work, groups, item, dim), offsets[item]
-        for a in range(count):
-            for b in range(a + 1):
-                cell = (owners[first + a] * senders + owners[first + b]) * LANES
-                running = load(partial, cell)
-                for lane in range(0, width, LANES):
-                    left, right = load(work, a * width + lane), load(work, b * width + lane)
-                    running = fma(left, right, running)
-                store(partial, cell, running)
+        first, count = offsets[item], offsets[item + 1] - offsets[item]
+        _stage(at(work, 0), at(addresses, first), at(factors, first), kind, count, dim)
+        who = at(owners, first)
+        for lane in range(0, width, 2 * LANES):
+            column = at(work, lane)
+            for a in range(count):
+                cells = at(partial, who[a] * (who[a] + 1) // 2 * LANES)
+                left = load(column, a * width)
+                more = load(column, a * width + LANES) if lane + LANES < width else splat(0)
+                for b in range(a + 1):
+                    running = fma(left, load(column, b * width), load(cells, who[b] * LANES))
+                    running = fma(more, load(column, b * width + LANES), running)
+                    store(cells, who[b] * LANES, running)
     result = np.empty((senders, senders), np.float32)
     for a in range(senders):
         for b in range(a + 1):
-            result[a, b] = result[b, a] = total(load(partial, (a * senders + b) * LANES))
+            result[a, b] = result[b, a] = total(load(partial, (a * (a + 1) // 2 + b) * LANES))
     return result

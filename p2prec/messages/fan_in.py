@@ -139,6 +139,32 @@ def dot_each(
 
 
 @kernel
+def pick(
+    out: np.ndarray,
+    slots: np.ndarray,
+    rows_at: np.ndarray,
+    values_at: np.ndarray,
+    lengths: np.ndarray,
+    scales: np.ndarray,
+    row_scales: np.ndarray,
+    kind: np.ndarray,
+) -> None:
+    """out[message, slots[item]] = that message's scaled row, for the items whose slot is not -1."""
+    (width, dim), first = out.shape[1:], 0
+    for message in range(len(lengths)):
+        out[message].reshape(-1)[:] = 0
+        rows = pointer(rows_at[message], np.int32)
+        values = pointer(values_at[message], kind.dtype)
+        for i in range(lengths[message]):
+            prefetch(values, i * dim + _AHEAD)
+            if slots[rows[i]] >= 0:
+                target = at(out, (message * width + slots[rows[i]]) * dim)
+                factor = scales[message] * (row_scales[first + i] if len(row_scales) else 1)
+                add_scaled(target, at(values, i * dim), factor, dim)
+        first += lengths[message]
+
+
+@kernel
 def sum_vectors(
     out: np.ndarray, vectors_at: np.ndarray, scales: np.ndarray, kind: np.ndarray
 ) -> None:

@@ -128,6 +128,21 @@ class Inbox:
         dense = as_array(gradient.dense(items), np.float32)
         return torch.from_numpy(fan_in.dot_each(dense, *self._batch(self._scales)))
 
+    def at(self, rows: torch.Tensor) -> torch.Tensor:
+        """(senders, len(rows), dim): each sender's values at the given items."""
+        items, dim = self._bag.shape[:2]
+        wanted = as_array(rows, np.int64)
+        if row_kernels.in_order(wanted, items) < 0:
+            raise IndexError("An item index is outside the table.")
+        slots, places = np.full(items, -1, np.int32), np.arange(len(wanted))
+        slots[wanted] = places
+        values = torch.empty(len(self), len(wanted), dim)
+        fan_in.pick(values.numpy(), slots, *self._batch(self._scales))
+        # An item asked for twice was written to one of its places only.
+        repeats = np.flatnonzero(slots[wanted] != places)
+        values.numpy()[:, repeats] = values.numpy()[:, slots[wanted[repeats]]]
+        return values
+
     def distances(self) -> torch.Tensor:
         """(senders, senders) squared distances between whole messages."""
         shape = self._bag.shape
@@ -234,7 +249,8 @@ class Inbox:
 
     def _network_groups(self) -> tuple[np.ndarray, ...]:
         """The network as a single wide item that every sender touched."""
-        where, owners = self._bag.network_at[self._messages], np.arange(len(self), dtype=np.int32)
+        where = np.append(self._bag.network_at[self._messages], np.zeros(by_item.AHEAD, np.int64))
+        owners = np.arange(len(self), dtype=np.int32)
         return np.array([0, len(self)]), where, self._network_scales, owners, self._bag.kind
 
 

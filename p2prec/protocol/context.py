@@ -16,6 +16,7 @@ from p2prec.streams import stream
 
 if TYPE_CHECKING:
     from p2prec.defenses.base import Defense
+    from p2prec.messages.inbox import Inbox
     from p2prec.neighbors.base import NeighborRule
     from p2prec.protocol.coalition import Coalition
     from p2prec.protocol.learner import Learner
@@ -129,7 +130,12 @@ class Peer:
 
     def try_update(self, gradient: Gradient, rows: torch.Tensor) -> torch.Tensor:
         """The given item vectors as they would be if `gradient` were the whole update."""
-        return self._learner.shared.trial(gradient, rows, self.round)
+        slopes = gradient.at(rows).detach().float()[None]
+        return self._learner.shared.trials(slopes, rows, self.round)[0]
+
+    def try_each(self, inbox: Inbox, rows: torch.Tensor) -> torch.Tensor:
+        """(senders, len(rows), dim): `try_update` for each message alone."""
+        return self._learner.shared.trials(inbox.at(rows), rows, self.round)
 
     def loss(self, update: Gradient | None = None) -> float:
         """The local loss now, or after trying `update` on the item table."""

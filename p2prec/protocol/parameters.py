@@ -100,18 +100,21 @@ class Shared:
                     slope += np.float32(share) * as_array(gradient.network, np.float32)
             network.step(slope, training.network_step * setup.schedule(round))
 
-    def trial(self, gradient: Gradient, rows: torch.Tensor, round: int) -> torch.Tensor:
-        """The given rows as a step on `gradient` would leave them. Nothing is changed."""
+    def trials(self, slopes: torch.Tensor, rows: torch.Tensor, round: int) -> torch.Tensor:
+        """Turns each of (trials, rows, dim) `slopes` into the rows after a step on it alone."""
         training, vectors = self._setup.training, self.table.read(rows)
         size = training.table_step * self._setup.schedule(round)
-        slope = gradient.at(rows).add_(vectors, alpha=training.weight_decay)
+        if training.weight_decay:
+            slopes.add_(vectors, alpha=training.weight_decay)
         if self._table_adam is None:
-            return vectors.sub_(slope, alpha=size)
+            return torch.sub(vectors, slopes, alpha=size, out=slopes)
         moments = self._table_adam.moments.reshape(2, *self.table.array.shape)
         moments = moments.take(rows.numpy(), axis=1).reshape(2, -1)
-        flat = vectors.numpy().reshape(-1), moments, as_array(slope, np.float32).reshape(-1)
-        adam.step(*flat, self._table_adam.steps + 1, size)
-        return vectors
+        for slope in slopes.flatten(1).numpy():
+            tried = vectors.numpy().flatten()
+            adam.step(tried, moments.copy(), slope, self._table_adam.steps + 1, size)
+            slope[:] = tried
+        return slopes
 
     def state(self) -> list:
         table = self.table.array if self._table_adam is None else self._table_adam.state()

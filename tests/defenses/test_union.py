@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from p2prec.defenses.uniformity import mean_distance
+from p2prec.defenses.uniformity import mean_distances
 from p2prec.defenses.union import Union, smaller_group, two_groups
 from p2prec.messages.gradient import Gradient
 from p2prec.messages.mailbag import inbox_of
@@ -11,8 +11,10 @@ from p2prec.messages.mailbag import inbox_of
 
 @pytest.mark.parametrize(("count", "dim"), [(2, 1), (31, 7), (32, 16), (33, 35), (500, 64)])
 def test_uniformity_is_the_mean_of_pdist(count, dim):
-    vectors = torch.from_numpy(np.random.default_rng(dim).standard_normal((count, dim), np.float32))
-    assert mean_distance(vectors) == pytest.approx(torch.pdist(vectors).mean().item(), rel=1e-5)
+    rng = np.random.default_rng(dim)
+    sets, copies = rng.standard_normal((2, count, dim), np.float32), rng.integers(1, 4, count)
+    expected = [torch.pdist(torch.tensor(each.repeat(copies, 0))).mean().item() for each in sets]
+    assert mean_distances(torch.from_numpy(sets), copies) == pytest.approx(expected, rel=1e-5)
 
 
 def squares(values):

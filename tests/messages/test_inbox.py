@@ -112,6 +112,14 @@ def test_dot(case, random_gradient):
     assert_allclose(case.inbox.dot(other), expected, rtol=1e-4, atol=1e-4)
 
 
+def test_values_at_some_items(case):
+    for rows in [], [4], [22, 0, 7, 0, 3, 7, 7], list(range(ITEMS)):
+        close(case.inbox.at(torch.tensor(rows, dtype=torch.int64)), case.tables[:, rows])
+    for outside in -1, ITEMS:
+        with pytest.raises(IndexError, match="outside the table"):
+            case.inbox.at(torch.tensor([outside]))
+
+
 def test_distances(case):
     flat = np.hstack([case.tables.reshape(len(case.tables), -1), case.networks])
     close(case.inbox.distances(), np.square(flat[:, None] - flat).sum(axis=2))

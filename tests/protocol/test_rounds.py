@@ -10,6 +10,7 @@ from p2prec.attacks.base import Attack
 from p2prec.defenses.base import Defense
 from p2prec.errors import RunError
 from p2prec.messages.gradient import Gradient
+from p2prec.messages.mailbag import inbox_of
 
 
 def loss(peer, user, network, table):
@@ -96,6 +97,8 @@ def test_a_trial_shows_the_real_step_and_changes_nothing(stage, random_gradient,
     peer, rows = seated.peer(), torch.tensor([9, 0, 9, 30])
     update, before = random_gradient(np.random.default_rng(0), peer.items, 16), peer.item_table
     tried = peer.try_update(update, rows)
+    each = peer.try_each(inbox_of([-update, update], peer.items), rows)
+    assert_close(each, torch.stack([peer.try_update(-update, rows), tried]))
     assert torch.equal(peer.item_table, before)
     seated.learner(0).shared.step([(update, 1.0)], peer.round)
     assert_close(tried, peer.item_vectors(rows))
