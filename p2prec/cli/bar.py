@@ -55,11 +55,12 @@ class Bar(Progress):
             shown = (f"{k} {v:.3f}" for k, v in scores.items() if k.startswith(("recall", "er@")))
             self._scores = ("validation " if "validation" in record else "") + "  ".join(shown)
         if self._first is None or round <= self._first[0]:
-            self._first, pace = (round, now), record["seconds"]
+            # The first round may compile kernels, so its time says nothing about the others.
+            self._first, left = (round, now), ""
         else:
             pace = (now - self._first[1]) / (round - self._first[0])
-        left = duration(pace * (self._rounds - round))
-        line = f"round {round}/{self._rounds}  {left} left  {self._scores}"
+            left = f"{duration(pace * (self._rounds - round))} left  "
+        line = f"round {round}/{self._rounds}  {left}{self._scores}"
         if self._bar is not None:
             self._bar.update(self._task, completed=round, description=line)
         elif now - self._printed > _LINE_SECONDS or round == self._rounds:

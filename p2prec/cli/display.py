@@ -109,7 +109,7 @@ def inspection(found: dict[str, Any]) -> str:
     if memory := found["memory"]:
         lines.append(
             f"A run needs about {memory['total_mb'] / 1000:.1f} GB, of which the peers' "
-            f"{memory['precision']} tables take {memory['tables_mb'] / 1000:.1f} GB. "
+            f"{memory['precision']} tables take {memory['tables_mb']:,} MB. "
             f"{memory['free_mb'] / 1000:.1f} GB is free here."
         )
     return "\n".join(lines)
