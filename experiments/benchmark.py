@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from time import perf_counter
 
@@ -23,6 +24,7 @@ from p2prec.config.catalog import ROLES
 from p2prec.config.defaults import merged
 from p2prec.config.grid import Cell
 from p2prec.config.parsing import nested, parse
+from p2prec.errors import Refusal
 from p2prec.experiment import sweeping
 from p2prec.experiment.progress import Progress
 
@@ -191,8 +193,10 @@ class Bench:
 
     def _sweep(self, base: dict, cases: dict[str, dict]) -> dict[str, p2prec.Result]:
         """The cases that can run, on one start of Ray."""
-        configs = {name: parse(merged(nested(base), nested(case))) for name, case in cases.items()}
-        cells = [Cell(name, "", {}, 0, config) for name, config in configs.items()]
+        cells = []
+        for name, case in cases.items():
+            with suppress(Refusal):
+                cells.append(Cell(name, "", {}, 0, parse(merged(nested(base), nested(case)))))
         runs = sweeping.sweep(cells, self.folder(), (1, 1), Progress())
         return {
             run.cell.attack: p2prec.Result.open(run.folder) for run in runs if run.state == "done"
