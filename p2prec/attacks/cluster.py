@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from pydantic import Field
 
+from p2prec import kernels
 from p2prec.attacks.base import Attack
-from p2prec.deferred import deferred, torch
+from p2prec.defenses.union import Union
+from p2prec.deferred import torch
 from p2prec.messages.gradient import Gradient
 
 if TYPE_CHECKING:
     from p2prec.protocol.context import Adversary
 
-contrastive = deferred("p2prec.models.contrastive")
-kmeans = deferred("p2prec.attacks.kmeans")
 
 _SMOOTHING = 0.999
 
@@ -85,14 +85,12 @@ class ClusterAttack(Attack):
 
     def craft(self, peer: Adversary) -> Gradient:
         plan, table = peer.plan, peer.item_table
-        centres, groups = kmeans.kmeans(table.numpy(), plan.clusters, peer.common_rng())
+        centres, groups = kernels.kmeans.kmeans(table.numpy(), plan.clusters, peer.common_rng())
         offsets = table.sub_(torch.from_numpy(centres[groups]))
         peer.state["spread"] = float(offsets.square().sum())
         poison = offsets.mul_(2)
         if self.contrastive:
-            term = contrastive.gradient(
-                peer.history, peer.items, peer.item_vectors, 15, 0, peer.rng
-            )
+            term = Union().loss_gradient(peer)
             poison.index_add_(0, term.rows, term.values, alpha=self.contrastive)
 
         draws = torch.from_numpy(peer.rng.random(peer.items, np.float32))

@@ -7,15 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
+from p2prec import kernels
 from p2prec.attacks.promotion import RankPromotion, fake_history
-from p2prec.deferred import deferred
 from p2prec.messages.gradient import Gradient
 
 if TYPE_CHECKING:
     from p2prec.protocol.context import Adversary
-
-
-adam = deferred("p2prec.compiled.adam")
 
 
 class PSMU(RankPromotion):
@@ -37,5 +34,5 @@ class PSMU(RankPromotion):
         moments = np.zeros((2, len(user)), np.float32)
         for step in range(1, self.fit_steps + 1):
             slope = peer.gradients(pairs, user)[1]
-            adam.step(user.numpy(), moments, slope.numpy(), step, self.fit_step)
+            kernels.adam.step(user.numpy(), moments, slope.numpy(), step, self.fit_step)
         return self.poison(peer, peer.encode(history, user), history)

@@ -7,15 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
+from p2prec import kernels
 from p2prec.defenses.base import Defense
-from p2prec.deferred import deferred
 from p2prec.messages.gradient import Gradient
 from p2prec.messages.table import Table
 
 if TYPE_CHECKING:
     from p2prec.protocol.context import Peer
-
-laplace = deferred("p2prec.defenses.laplace")
 
 
 class WhiteBloodCell(Defense):
@@ -31,9 +29,11 @@ class WhiteBloodCell(Defense):
         peer.state["last"] = gradient
         rows, values, network = change.arrays()
         keys = peer.rng.integers(2**63, size=2)
-        table = laplace.masked_noise(peer.items, rows, values, self.scale, keys[0])
+        table = kernels.laplace.masked_noise(peer.items, rows, values, self.scale, keys[0])
         Table(table.numpy()).add(gradient)
-        noise = laplace.masked_noise(1, np.zeros(1, np.int64), network[None], self.scale, keys[1])
+        noise = kernels.laplace.masked_noise(
+            1, np.zeros(1, np.int64), network[None], self.scale, keys[1]
+        )
         return Gradient.of_table(
             table, noise[0] + gradient.network if len(gradient.network) else noise[0]
         )

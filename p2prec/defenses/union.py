@@ -7,17 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
+from p2prec import kernels
 from p2prec.defenses.base import Defense
-from p2prec.deferred import deferred, torch
+from p2prec.deferred import torch
 from p2prec.messages.gradient import Gradient
 from p2prec.messages.inbox import Inbox
+from p2prec.models.pairs import Pairs
 
 if TYPE_CHECKING:
     from p2prec.protocol.context import Peer
-
-
-contrastive = deferred("p2prec.models.contrastive")
-uniformity = deferred("p2prec.defenses.uniformity")
 
 
 class Union(Defense):
@@ -42,15 +40,18 @@ class Union(Defense):
         return self.negatives
 
     def loss_gradient(self, peer: Peer) -> Gradient:
-        settings = self.negatives, self.dropout, peer.rng
-        term = contrastive.gradient(peer.history, peer.items, peer.item_vectors, *settings)
+        rows, terms = contrastive_terms(peer.history, peer.items, self.negatives, peer.rng)
+        vectors, key = peer.item_vectors(rows), int(peer.rng.integers(2**63))
+        term = Gradient(rows, kernels.contrastive.gradient(vectors, terms, self.dropout, key))
         return term if self.weight == 1 else term * self.weight
 
     def scores(self, peer: Peer, inbox: Inbox) -> np.ndarray:
         """For each message, the mean distance between sampled items after trying it alone."""
         drawn = peer.rng.integers(peer.items, size=self.sample)
         rows, copies = np.unique(drawn, return_counts=True)
-        distances = uniformity.mean_distances(peer.try_each(inbox, torch.from_numpy(rows)), copies)
+        distances = kernels.uniformity.mean_distances(
+            peer.try_each(inbox, torch.from_numpy(rows)), copies
+        )
         # A huge row overflows to infinity, which the split into groups cannot place.
         return np.minimum(distances, 1e30)
 
@@ -61,6 +62,16 @@ class Union(Defense):
         if minority.any() and (minority.sum() <= self.attackers or two_groups(scores, peer.rng)):
             return inbox.keep(torch.from_numpy(~minority))
         return inbox
+
+
+def contrastive_terms(
+    history: torch.Tensor, items: int, negatives: int, rng: np.random.Generator
+) -> tuple[torch.Tensor, np.ndarray]:
+    """The items involved, and for each term the positions among them of (j, p, negatives...)."""
+    pairs = Pairs.draw(history, items, negatives, int(rng.integers(2**63)), distinct=True)
+    own, count = pairs.positives.numpy(), len(history)
+    others = (np.arange(count) + rng.integers(1, max(count, 2), count)) % max(count, 1)
+    return pairs.rows, np.column_stack([own, own[others], pairs.negatives.numpy()])
 
 
 def _within_sums(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -179,7 +179,7 @@ def _engine_hash() -> str:
     """Two installs from git can differ under one version number."""
     root = Path(__file__).parents[1]
     packages = {role.package for role in ROLES.values()} - {"results"}
-    packages |= {"compiled", "data", "experiment", "messages", "protocol"}
+    packages |= {"kernels", "data", "experiment", "messages", "protocol"}
     files = [file for package in sorted(packages) for file in sorted((root / package).glob("*.py"))]
     files += [
         root / "streams.py",

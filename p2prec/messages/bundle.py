@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from p2prec.messages import row_kernels
+from p2prec import kernels
 from p2prec.messages.gradient import Gradient
 
 # Small enough to stay in cache between being filled and being posted.
@@ -89,7 +89,7 @@ def well_formed(gradient: object, shape: Shape) -> Gradient | None:
         or gradient.network.shape not in ((0,), (shape.network,))
     ):
         return None
-    order = row_kernels.in_order(np.ascontiguousarray(rows.numpy(), np.int64), shape.items)
+    order = kernels.tables.in_order(np.ascontiguousarray(rows.numpy(), np.int64), shape.items)
     # Repeated rows would add up to more than their norm says, and so slip past a clip.
     return None if order < 0 else gradient if order else gradient.merged()
 
@@ -126,7 +126,7 @@ class Outbox:
         squares = math.inf, math.inf
         if checked is not None:
             space = self._rows[first:], self._values[first:], self._norms[first:]
-            squares = row_kernels.pack(*checked.arrays(), *space, self._network[index])
+            squares = kernels.tables.pack(*checked.arrays(), *space, self._network[index])
         if math.isfinite(sum(squares)):
             norms = map(math.sqrt, squares)
             self._headers.append((sender, broadcast, False, first, length, examples, *norms))

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from p2prec.deferred import deferred, torch
-
-fan_in = deferred("p2prec.messages.fan_in")
+from p2prec import kernels
+from p2prec.deferred import torch
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,7 +108,7 @@ def _sum_rows(parts: list[Gradient]) -> tuple[torch.Tensor, torch.Tensor]:
             )
     indices = [rows.astype(np.int32) for rows, _, _ in arrays]
     items = 1 + max(int(rows.max(initial=-1)) for rows in indices)
-    batch = fan_in.Batch(
+    batch = kernels.fan_in.Batch(
         np.array([rows.ctypes.data for rows in indices]),
         np.array([values.ctypes.data for _, values, _ in arrays]),
         np.array([len(rows) for rows in indices]),
@@ -117,4 +116,4 @@ def _sum_rows(parts: list[Gradient]) -> tuple[torch.Tensor, torch.Tensor]:
         row_scales=np.zeros(0, np.float32),
         kind=np.zeros(0, np.float32),
     )
-    return fan_in.sum_rows(batch, items, dim, every_row=False)
+    return kernels.fan_in.sum_rows(batch, items, dim, every_row=False)

@@ -8,16 +8,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from p2prec.deferred import deferred, torch
+from p2prec import kernels
+from p2prec.deferred import torch
 from p2prec.messages.gradient import Gradient, as_array
 
 if TYPE_CHECKING:
-    from p2prec.messages.fan_in import Batch
+    from p2prec.kernels.fan_in import Batch
     from p2prec.messages.mailbag import Mailbag
 
-by_item = deferred("p2prec.messages.by_item")
-fan_in = deferred("p2prec.messages.fan_in")
-row_kernels = deferred("p2prec.messages.row_kernels")
 
 _NO_SCALES = np.zeros(0, np.float32)
 
@@ -101,7 +99,7 @@ class Inbox:
             norms = self._bag.kth_row_norms(k)[self._messages]
             return torch.from_numpy(norms * np.abs(self._scales))
         norms = self.row_norms().numpy()
-        return torch.from_numpy(row_kernels.kth_largest(norms, self._lengths(), k))
+        return torch.from_numpy(kernels.tables.kth_largest(norms, self._lengths(), k))
 
     def norms(self, network: bool = False) -> torch.Tensor:
         """Each sender's item-gradient norm; with `network`, the norm of its whole message."""
@@ -126,18 +124,18 @@ class Inbox:
         if gradient.values.shape[1:] != (dim,):
             raise ValueError(f"Expected rows of {dim} values, not {tuple(gradient.values.shape)}.")
         dense = as_array(gradient.dense(items), np.float32)
-        return torch.from_numpy(fan_in.dot_each(dense, *self._batch(self._scales)))
+        return torch.from_numpy(kernels.fan_in.dot_each(dense, *self._batch(self._scales)))
 
     def at(self, rows: torch.Tensor) -> torch.Tensor:
         """(senders, len(rows), dim): each sender's values at the given items."""
         items, dim = self._bag.shape[:2]
         wanted = as_array(rows, np.int64)
-        if row_kernels.in_order(wanted, items) < 0:
+        if kernels.tables.in_order(wanted, items) < 0:
             raise IndexError("An item index is outside the table.")
         slots, places = np.full(items, -1, np.int32), np.arange(len(wanted))
         slots[wanted] = places
         values = torch.empty(len(self), len(wanted), dim)
-        fan_in.pick(values.numpy(), slots, *self._batch(self._scales))
+        kernels.fan_in.pick(values.numpy(), slots, *self._batch(self._scales))
         # An item asked for twice was written to one of its places only.
         repeats = np.flatnonzero(slots[wanted] != places)
         values.numpy()[:, repeats] = values.numpy()[:, slots[wanted[repeats]]]
@@ -146,9 +144,9 @@ class Inbox:
     def distances(self) -> torch.Tensor:
         """(senders, senders) squared distances between whole messages."""
         shape = self._bag.shape
-        gram = by_item.products(self._item_groups(), len(self), shape.dim)
+        gram = kernels.by_item.products(self._item_groups(), len(self), shape.dim)
         if shape.network:
-            gram += by_item.products(self._network_groups(), len(self), shape.network)
+            gram += kernels.by_item.products(self._network_groups(), len(self), shape.network)
         squares = gram.diagonal()
         return torch.from_numpy(np.maximum(squares[:, None] + squares - 2 * gram, 0))
 
@@ -198,11 +196,13 @@ class Inbox:
         items, dim, network_size, _ = self._bag.shape
         shares = self._weights / (self._weights.sum() or np.float32(1))
         batch = self._batch(shares * self._scales)
-        rows, values = fan_in.sum_rows(batch, items, dim, batch.lengths.sum() > 2 * items)
+        rows, values = kernels.fan_in.sum_rows(batch, items, dim, batch.lengths.sum() > 2 * items)
         network = torch.empty(network_size)
         if network_size:
             where = self._bag.network_at[self._messages]
-            fan_in.sum_vectors(network.numpy(), where, shares * self._network_scales, batch.kind)
+            kernels.fan_in.sum_vectors(
+                network.numpy(), where, shares * self._network_scales, batch.kind
+            )
         return Gradient(rows, values, network)
 
     def trimmed_mean(self, share: float, touched_only: bool = False) -> Gradient:
@@ -215,7 +215,7 @@ class Inbox:
         items, dim, network_size, _ = self._bag.shape
         values, network = torch.empty(items, dim), torch.empty(1, network_size)
         for out, groups in (values, self._item_groups()), (network, self._network_groups()):
-            by_item.trimmed_mean(out.numpy(), groups, len(self), float(share), touched_only)
+            kernels.by_item.trimmed_mean(out.numpy(), groups, len(self), float(share), touched_only)
         return Gradient.of_table(values, network[0])
 
     def median(self, touched_only: bool = False) -> Gradient:
@@ -227,7 +227,7 @@ class Inbox:
         items, dim, network_size, _ = self._bag.shape
         values, network = torch.empty(items, dim), torch.empty(1, network_size)
         for out, groups in (values, self._item_groups()), (network, self._network_groups()):
-            by_item.nearest_to_mean(out.numpy(), groups, len(self), touched_only)
+            kernels.by_item.nearest_to_mean(out.numpy(), groups, len(self), touched_only)
         return Gradient.of_table(values, network[0])
 
     def _lengths(self) -> np.ndarray:
@@ -236,20 +236,22 @@ class Inbox:
     def _per_row(self, addresses: np.ndarray, dtype: type) -> np.ndarray:
         lengths = self._lengths()
         out: np.ndarray = np.empty(lengths.sum(), dtype)
-        fan_in.concatenate(out, addresses[self._messages], lengths)
+        kernels.fan_in.concatenate(out, addresses[self._messages], lengths)
         return out
 
     def _batch(self, scales: np.ndarray) -> Batch:
         bag, messages = self._bag, self._messages
         where = bag.rows_at[messages], bag.values_at[messages]
-        return fan_in.Batch(*where, self._lengths(), scales, self._row_scales, bag.kind)
+        return kernels.fan_in.Batch(*where, self._lengths(), scales, self._row_scales, bag.kind)
 
     def _item_groups(self) -> tuple[np.ndarray, ...]:
-        return by_item.group(*self._batch(self._scales), *self._bag.shape[:2])
+        return kernels.by_item.group(*self._batch(self._scales), *self._bag.shape[:2])
 
     def _network_groups(self) -> tuple[np.ndarray, ...]:
         """The network as a single wide item that every sender touched."""
-        where = np.append(self._bag.network_at[self._messages], np.zeros(by_item.AHEAD, np.int64))
+        where = np.append(
+            self._bag.network_at[self._messages], np.zeros(kernels.by_item.AHEAD, np.int64)
+        )
         owners = np.arange(len(self), dtype=np.int32)
         return np.array([0, len(self)]), where, self._network_scales, owners, self._bag.kind
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from p2prec.messages import row_kernels
+from p2prec import kernels
 from p2prec.messages.bundle import HEADER, Bundle, Outbox, Shape
 from p2prec.messages.gradient import Gradient
 from p2prec.messages.inbox import Inbox
@@ -50,7 +50,7 @@ class Mailbag:
         """Each message's k-th largest row norm, found once for all who receive it."""
         if k not in self._kth:
             norms = np.concatenate([np.zeros(0, np.float32), *(b.row_norms for b in self.bundles)])
-            self._kth[k] = row_kernels.kth_largest(norms, self.lengths, k)
+            self._kth[k] = kernels.tables.kth_largest(norms, self.lengths, k)
         return self._kth[k]
 
     def directed(self) -> np.ndarray:

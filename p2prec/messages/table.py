@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from p2prec.deferred import deferred, torch
+from p2prec import kernels
+from p2prec.deferred import torch
 from p2prec.messages.gradient import Gradient, as_array
-
-row_kernels = deferred("p2prec.messages.row_kernels")
 
 
 class Table:
@@ -25,7 +24,7 @@ class Table:
         """A copy of the given rows, or of all."""
         indices = np.arange(len(self)) if rows is None else as_array(rows, np.int64)
         out = torch.empty(len(indices), self.array.shape[1])
-        row_kernels.gather(out.numpy(), self.raw, indices)
+        kernels.tables.gather(out.numpy(), self.raw, indices)
         return out
 
     def view(self) -> torch.Tensor:
@@ -37,10 +36,10 @@ class Table:
         expected = (len(rows), self.array.shape[1])
         if values.shape != expected:
             raise ValueError(f"Gradient values have shape {values.shape}, not {expected}.")
-        row_kernels.scatter_add(self.raw, rows, values, float(scale))
+        kernels.tables.scatter_add(self.raw, rows, values, float(scale))
 
     def row_norms(self) -> torch.Tensor:
-        return torch.from_numpy(row_kernels.row_norms(self.raw))
+        return torch.from_numpy(kernels.tables.row_norms(self.raw))
 
     def take(self, rows: torch.Tensor) -> torch.Tensor:
         """Read the given rows and leave zeros in their place."""

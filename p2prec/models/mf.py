@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from pydantic import Field
 
-from p2prec.deferred import deferred, torch
+from p2prec import kernels
+from p2prec.deferred import torch
 from p2prec.models.base import Local, Model, bpr
 from p2prec.models.pairs import Pairs
-
-dropout = deferred("p2prec.models.dropout")
-mf_kernel = deferred("p2prec.models.mf_kernel")
 
 
 class MF(Model):
@@ -33,7 +31,11 @@ class MF(Model):
     def gradient(self, local: Local, pairs: Pairs, key: int) -> Local:
         if not self.computes_as(MF):
             return super().gradient(local, pairs, key)
-        return mf_kernel.gradient(local, pairs, self._masks(pairs, key) if self.dropout else None)
+        masks = self._masks(pairs, key) if self.dropout else None
+        user, items = kernels.mf.gradient(
+            local.user, local.items, pairs.positives, pairs.negatives, masks
+        )
+        return Local(user, local.network, items)
 
     def _masks(self, pairs: Pairs, key: int) -> torch.Tensor:
-        return dropout.masks(key, self.dropout, *pairs.negatives.shape, 3, self.dim)
+        return kernels.dropout.masks(key, self.dropout, *pairs.negatives.shape, 3, self.dim)

@@ -8,12 +8,11 @@ from itertools import pairwise
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from p2prec.deferred import deferred, torch
+from p2prec import kernels
+from p2prec.deferred import torch
 from p2prec.messages.gradient import as_array
 from p2prec.models.base import Local, Model
 from p2prec.models.pairs import Pairs
-
-ncf_kernel = deferred("p2prec.models.ncf_kernel")
 
 
 class NCF(Model):
@@ -42,7 +41,7 @@ class NCF(Model):
     def gradient(self, local: Local, pairs: Pairs, key: int) -> Local:
         if self._widths is None:
             return super().gradient(local, pairs, key)
-        return ncf_kernel.gradient(self._widths, local, pairs)
+        return Local(*kernels.ncf.gradient(self._widths, local, pairs.positives, pairs.negatives))
 
     def rank_scores(
         self, user: torch.Tensor, network: torch.Tensor, items: torch.Tensor
@@ -52,7 +51,7 @@ class NCF(Model):
         if self._widths is None or not fits:
             return super().rank_scores(user, network, items)
         arrays = (as_array(part, np.float32) for part in (user, network, items))
-        return ncf_kernel.scores(self._widths, *arrays)
+        return kernels.ncf.scores(self._widths, *arrays)
 
     @cached_property
     def _widths(self) -> np.ndarray | None:

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from p2prec.deferred import deferred, torch
+from p2prec import kernels
+from p2prec.deferred import torch
 from p2prec.messages.gradient import as_array
-
-sampling = deferred("p2prec.models.sampling")
 
 
 class Pairs(NamedTuple):
@@ -37,7 +36,7 @@ class Pairs(NamedTuple):
             )
         both = as_array(torch.cat([history, positives]), np.int64)
         rows, places, rest = map(
-            torch.from_numpy, sampling.index(both, as_array(negatives, np.int64))
+            torch.from_numpy, kernels.sampling.index(both, as_array(negatives, np.int64))
         )
         return cls(rows, places[: len(history)], places[len(history) :], rest)
 
@@ -50,8 +49,8 @@ class Pairs(NamedTuple):
         With `distinct`, one positive's negatives differ from each other.
         """
         positives = as_array(history, np.int64)
-        negatives = sampling.negatives(positives, items, per_positive, key, distinct)
-        rows, places, rest = map(torch.from_numpy, sampling.index(positives, negatives))
+        negatives = kernels.sampling.negatives(positives, items, per_positive, key, distinct)
+        rows, places, rest = map(torch.from_numpy, kernels.sampling.index(positives, negatives))
         return cls(rows, places, places, rest)
 
     def checked(self) -> Pairs:

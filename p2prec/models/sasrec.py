@@ -7,11 +7,10 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from p2prec.deferred import deferred, torch
+from p2prec import kernels
+from p2prec.deferred import torch
 from p2prec.models.base import Local, Model, bpr
 from p2prec.models.pairs import Pairs
-
-dropout = deferred("p2prec.models.dropout")
 
 
 class SASRec(Model):
@@ -87,8 +86,9 @@ class SASRec(Model):
         """(steps, dim): the user after each of the item vectors in `read`."""
         weights, steps, functional = self.unpack(network), len(read), torch.nn.functional
         sites = 2 * self.blocks + 1
-        dropping = key is not None and self.dropout > 0
-        masks = dropout.masks(key, self.dropout, sites, steps, self.dim) if dropping else None
+        masks = None
+        if key is not None and self.dropout:
+            masks = kernels.dropout.masks(key, self.dropout, sites, steps, self.dim)
 
         def parts(name: str) -> tuple[torch.Tensor, torch.Tensor]:
             return weights[f"{name}.weight"], weights[f"{name}.bias"]

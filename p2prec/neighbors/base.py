@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from p2prec.deferred import deferred, torch
+from p2prec import kernels
+from p2prec.deferred import torch
 from p2prec.messages.table import Table
 from p2prec.method import Method
-
-selection = deferred("p2prec.compiled.selection")
 
 # Similarities are held for this many peers at a time, never as a users x users matrix.
 _BLOCK = 128
@@ -103,7 +102,7 @@ def nearest(peers: int, to_everyone: Callable[[slice], np.ndarray], count: int) 
         block = to_everyone(slice(first, first + _BLOCK))
         for peer, row in enumerate(np.ascontiguousarray(block, np.float32), first):
             row[peer] = -np.inf
-            senders[peer] = selection.best(row, count)
+            senders[peer] = kernels.selection.best(row, count)
             similarity[peer] = row[senders[peer]]
     return Candidates(senders, similarity)
 

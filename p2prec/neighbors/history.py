@@ -7,11 +7,9 @@ from functools import lru_cache
 import numpy as np
 from pydantic import Field, field_validator
 
-from p2prec.deferred import deferred
+from p2prec import kernels
 from p2prec.neighbors.base import Candidates, Profile, Roster, nearest
 from p2prec.neighbors.sign import PackedSigns, pack
-
-kernels = deferred("p2prec.neighbors.kernels")
 
 _PANEL = 256
 """Peers, evenly spaced, that stand for everyone in a mean similarity."""
@@ -49,7 +47,7 @@ class HistoryHash(PackedSigns):
         else:
             items = profile.history.numpy()
             buckets, weights = buckets[items], weights[items]
-        return pack(kernels.hadamard(buckets, weights, self.bits) > 0)
+        return pack(kernels.signatures.hadamard(buckets, weights, self.bits) > 0)
 
     def candidates(self, roster: Roster, count: int) -> Candidates:
         signatures, listed = roster.signatures, min(roster.listed, count)

@@ -9,11 +9,11 @@ import numpy as np
 from pydantic import Field
 from xxhash import xxh32_intdigest
 
+from p2prec import kernels
 from p2prec.deferred import deferred, torch
 from p2prec.neighbors.base import NeighborRule, Profile
 
 datasketch = deferred("datasketch")
-kernels = deferred("p2prec.neighbors.kernels")
 
 
 class MinHash(NeighborRule):
@@ -33,7 +33,7 @@ class MinHash(NeighborRule):
         return sketch.hashvalues.astype(np.uint32)
 
     def similarity(self, some: np.ndarray, everyone: np.ndarray) -> np.ndarray:
-        return kernels.equal_shares(some, everyone)
+        return kernels.signatures.equal_shares(some, everyone)
 
     def centre(self, signatures: np.ndarray) -> np.ndarray:
         commonest = torch.from_numpy(signatures.astype(np.int64)).mode(dim=0).values

@@ -7,15 +7,14 @@ from functools import lru_cache
 import numpy as np
 from pydantic import Field
 
-from p2prec.deferred import deferred, torch
+from p2prec import kernels
+from p2prec.deferred import torch
 from p2prec.neighbors.base import NeighborRule, Profile
-
-kernels = deferred("p2prec.neighbors.kernels")
 
 
 class PackedSigns(NeighborRule):
     def similarity(self, some: np.ndarray, everyone: np.ndarray) -> np.ndarray:
-        return kernels.sign_cosines(some, everyone)
+        return kernels.signatures.sign_cosines(some, everyone)
 
     def centre(self, signatures: np.ndarray) -> np.ndarray:
         ones = np.unpackbits(signatures.view(np.uint8), axis=1).sum(axis=0, dtype=np.int32)
@@ -34,7 +33,9 @@ class SignHash(PackedSigns):
     def signature(self, profile: Profile) -> np.ndarray:
         offsets, signs = _sketch_plan(profile.key, *profile.start.shape, self.bits)
         start = profile.start.numpy()
-        sketch = kernels.count_sketch(profile.table.raw, start, offsets, signs, self.bits)
+        sketch = kernels.signatures.count_sketch(
+            profile.table.raw, start, offsets, signs, self.bits
+        )
         # A few large entries decide an unmixed bucket's sign. The transform spreads them out.
         return pack(np.fft.rfft(sketch).view(np.float32)[2:] > 0)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from p2prec.compiled import selection
+from p2prec.kernels import selection
 from p2prec.messages.bundle import Bundle, Outbox
 from p2prec.messages.gradient import Gradient, as_array
 from p2prec.protocol.coalition import Coalition

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from p2prec.compiled import adam
+from p2prec.kernels import adam
 from p2prec.messages.gradient import Gradient, aligned_copy, as_array
 from p2prec.messages.table import Table
 from p2prec.protocol.setup import Setup

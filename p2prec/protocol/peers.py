@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from p2prec.kernels.ordering import cache_order
 from p2prec.messages.inbox import Inbox
 from p2prec.neighbors.base import in_id_order
 from p2prec.protocol import receiving
@@ -14,7 +15,6 @@ from p2prec.protocol.blame import Blame
 from p2prec.protocol.context import Adversary
 from p2prec.protocol.host import Host
 from p2prec.protocol.learner import Learner
-from p2prec.protocol.ordering import cache_order
 from p2prec.protocol.receipts import Receipts, Verdicts
 from p2prec.protocol.routes import Posted, Routes
 

@@ -6,7 +6,7 @@ from torch.nn.functional import normalize
 from torch.testing import assert_close
 
 from p2prec.attacks.cluster import ClusterAttack
-from p2prec.attacks.kmeans import kmeans
+from p2prec.kernels.kmeans import kmeans
 from p2prec.messages.gradient import Gradient
 
 
@@ -92,5 +92,5 @@ def test_the_papers_reading_clips_long_rows_and_leaves_short_ones(stage, deviati
 def test_the_contrastive_variant_adds_that_loss_before_the_bound(stage, monkeypatch):
     attack, (peer, *_), raw, _, mean = setting(stage, contrastive=0.5, deviations=0)
     term = Gradient(torch.tensor([2, 5]), torch.ones(2, raw.shape[1]))
-    monkeypatch.setattr("p2prec.attacks.cluster.contrastive.gradient", lambda *_: term)
+    monkeypatch.setattr("p2prec.defenses.union.Union.loss_gradient", lambda *_: term)
     assert_close(attack.craft(peer).values, mean * normalize(raw + 0.5 * term.dense(peer.items)))

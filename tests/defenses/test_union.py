@@ -3,8 +3,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from p2prec.defenses.uniformity import mean_distances
 from p2prec.defenses.union import Union, smaller_group, two_groups
+from p2prec.kernels.uniformity import mean_distances
 from p2prec.messages.gradient import Gradient
 from p2prec.messages.mailbag import inbox_of
 

@@ -8,7 +8,7 @@ import torch
 from torch.nn.functional import logsigmoid
 from torch.testing import assert_close
 
-from p2prec.models import dropout
+from p2prec.kernels import dropout
 from p2prec.models.base import Local, bpr
 from p2prec.models.mf import MF
 from p2prec.models.ncf import NCF

@@ -4,16 +4,15 @@
 it is folded into that layer's bias. Activations are stored layer by layer, row by row.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
-from p2prec.compiled.matmul import TILE, add_product
-from p2prec.compiled.rows import add_scaled, copy, dot
-from p2prec.compiled.simd import LANES, at, kernel, load, maximum, splat, store, where_greater
-from p2prec.models.base import Local
-from p2prec.models.pairs import Pairs
+from p2prec.kernels.matmul import TILE, add_product
+from p2prec.kernels.rows import add_scaled, copy, dot
+from p2prec.kernels.simd import LANES, at, kernel, load, maximum, splat, store, where_greater
 
 # Rows that pass through all the layers together, while they are in the nearest cache.
 _BLOCK = 32
@@ -38,11 +37,17 @@ def scores(
     return torch.from_numpy(out[: len(items)])
 
 
-def gradient(widths: np.ndarray, local: Local, pairs: Pairs) -> Local:
+def gradient(
+    widths: np.ndarray,
+    local: Sequence[torch.Tensor],
+    positives: torch.Tensor,
+    negatives: torch.Tensor,
+) -> list[torch.Tensor]:
+    """`local` and the result are (user, network, items)."""
     user, network, items = (part.numpy() for part in local)
-    out = Local(*map(torch.empty_like, local))
+    out = [torch.empty_like(part) for part in local]
     work = _work(widths, len(items), len(network))
-    indices = pairs.positives.numpy(), pairs.negatives.numpy()
+    indices = positives.numpy(), negatives.numpy()
     _gradient(widths, user, network, items, *indices, work, *(part.numpy() for part in out))
     return out
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from p2prec.compiled import adam
+from p2prec.kernels import adam
 
 
 def test_steps_equal_torch_adam():

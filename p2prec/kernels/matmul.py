@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from p2prec.compiled.simd import LANES, at, broadcast, call, kernel
+from p2prec.kernels.simd import LANES, at, broadcast, call, kernel
 
 TILE = 8
 

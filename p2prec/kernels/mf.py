@@ -3,20 +3,22 @@
 import numpy as np
 import torch
 
-from p2prec.compiled.rows import add_product_of, add_scaled, dot, multiply
-from p2prec.compiled.simd import at, kernel
-from p2prec.models.base import Local
-from p2prec.models.pairs import Pairs
+from p2prec.kernels.rows import add_product_of, add_scaled, dot, multiply
+from p2prec.kernels.simd import at, kernel
 
 
-def gradient(local: Local, pairs: Pairs, masks: torch.Tensor | None) -> Local:
-    """`masks` is (positives, negatives per positive, 3, dim)."""
-    user, items = local.user.numpy(), local.items.numpy()
-    out = Local(torch.zeros(user.shape), local.network, torch.zeros(items.shape))
+def gradient(
+    user: torch.Tensor,
+    items: torch.Tensor,
+    positives: torch.Tensor,
+    negatives: torch.Tensor,
+    masks: torch.Tensor | None,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """For the user and the items. `masks` is (positives, negatives per positive, 3, dim)."""
+    out = torch.zeros(user.shape), torch.zeros(items.shape)
     flat = np.ones(3 * len(user), np.float32) if masks is None else masks.numpy().reshape(-1)
-    indices = pairs.positives.numpy(), pairs.negatives.numpy()
-    work = np.empty(3 * len(user), np.float32)
-    _gradient(user, items, *indices, flat, work, out.user.numpy(), out.items.numpy())
+    given = user.numpy(), items.numpy(), positives.numpy(), negatives.numpy()
+    _gradient(*given, flat, np.empty(3 * len(user), np.float32), out[0].numpy(), out[1].numpy())
     return out
 
 

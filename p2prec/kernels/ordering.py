@@ -5,7 +5,7 @@ Peers share nothing but messages, so the order changes the speed and never the r
 
 import numpy as np
 
-from p2prec.compiled.simd import kernel
+from p2prec.kernels.simd import kernel
 
 # A sender in everyone's list says nothing about who should come next, and is slow to follow.
 _MOST_LISTENERS = 256

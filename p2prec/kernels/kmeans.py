@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from p2prec.compiled.matmul import TILE, add_product
-from p2prec.compiled.rows import copy, dot
-from p2prec.compiled.simd import LANES, at, kernel
+from p2prec.kernels.matmul import TILE, add_product
+from p2prec.kernels.rows import copy, dot
+from p2prec.kernels.simd import LANES, at, kernel
 
 _BLOCK = 4 * TILE
 _MOST_ITERATIONS = 300

@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from p2prec.compiled.draws import draw_mask
-from p2prec.compiled.simd import LANES, kernel, splat, store, where_bits
+from p2prec.kernels.draws import draw_mask
+from p2prec.kernels.simd import LANES, kernel, splat, store, where_bits
 
 
 def masks(key: int, rate: float, *shape: int) -> torch.Tensor:

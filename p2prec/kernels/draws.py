@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from p2prec.compiled.simd import inline
+from p2prec.kernels.simd import inline
 from p2prec.streams import GOLDEN_GAMMA, scramble
 
 _scramble = inline(scramble)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from p2prec.compiled.selection import best
+from p2prec.kernels.selection import best
 
 
 def test_ties_go_to_the_lower_index_and_hidden_scores_are_never_chosen():

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from p2prec.compiled.rows import add_scaled, copy, dot
-from p2prec.compiled.simd import at, inline, kernel, prefetch
+from p2prec.kernels.rows import add_scaled, copy, dot
+from p2prec.kernels.simd import at, inline, kernel, prefetch
 
 # Rows between the one in hand and the one being fetched.
 _AHEAD = 32

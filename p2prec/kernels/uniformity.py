@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from p2prec.compiled.matmul import TILE, add_product
-from p2prec.compiled.rows import copy, dot
-from p2prec.compiled.simd import LANES, at, fma, kernel, load, maximum, root, splat, store, total
+from p2prec.kernels.matmul import TILE, add_product
+from p2prec.kernels.rows import copy, dot
+from p2prec.kernels.simd import LANES, at, fma, kernel, load, maximum, root, splat, store, total
 
 _BLOCK = 2 * LANES
 

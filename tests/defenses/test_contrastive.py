@@ -1,9 +1,12 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
 
-from p2prec.models import contrastive, dropout
+from p2prec.defenses.union import Union, contrastive_terms
+from p2prec.kernels import dropout
 
 ITEMS = 40
 
@@ -12,10 +15,15 @@ def table_of(dim):
     return torch.from_numpy(np.random.default_rng(dim).standard_normal((ITEMS, dim), np.float32))
 
 
+def gradient(history, table, rng, rate=0):
+    peer = SimpleNamespace(history=history, items=ITEMS, item_vectors=table.__getitem__, rng=rng)
+    return Union(dropout=rate).loss_gradient(peer)
+
+
 def test_each_term_has_another_own_item_and_distinct_foreign_ones():
     history = torch.tensor([7, 3, 30, 11])
     for seed in range(20):
-        rows, terms = contrastive.draw(history, ITEMS, 15, np.random.default_rng(seed))
+        rows, terms = contrastive_terms(history, ITEMS, 15, np.random.default_rng(seed))
         for own, (item, partner, *negatives) in zip(history, rows[terms].tolist(), strict=True):
             assert item == own != partner
             assert partner in history
@@ -26,12 +34,10 @@ def test_each_term_has_another_own_item_and_distinct_foreign_ones():
 @pytest.mark.parametrize(("dim", "length"), [(5, 1), (16, 6), (35, 30), (64, 9)])
 def test_the_gradient_equals_autograd(dim, length, rate):
     table, history = table_of(dim) / 2, torch.arange(length)
-    found = contrastive.gradient(
-        history, ITEMS, lambda rows: table[rows], 15, rate, np.random.default_rng(0)
-    )
+    found = gradient(history, table, np.random.default_rng(0), rate)
 
     rng = np.random.default_rng(0)
-    rows, terms = contrastive.draw(history, ITEMS, 15, rng)
+    rows, terms = contrastive_terms(history, ITEMS, 15, rng)
     leaf = table.double().requires_grad_()
     vectors = leaf[rows[terms]]
     if rate:
@@ -43,7 +49,7 @@ def test_the_gradient_equals_autograd(dim, length, rate):
 
 def test_long_vectors_do_not_overflow():
     table, rng = 100 * table_of(16), np.random.default_rng(0)
-    found = contrastive.gradient(torch.arange(5), ITEMS, lambda rows: table[rows], 15, 0, rng)
+    found = gradient(torch.arange(5), table, rng)
     assert found.values.isfinite().all()
     assert found.values.any()
 
@@ -51,5 +57,5 @@ def test_long_vectors_do_not_overflow():
 @pytest.mark.parametrize("length", [0, ITEMS])
 def test_a_user_with_no_item_or_every_item_adds_nothing(length):
     table, rng = table_of(4), np.random.default_rng(0)
-    found = contrastive.gradient(torch.arange(length), ITEMS, lambda rows: table[rows], 15, 0, rng)
+    found = gradient(torch.arange(length), table, rng)
     assert not found.values.any()

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from p2prec.compiled.rows import add_scaled, dot
-from p2prec.compiled.simd import at, inline, kernel, pointer, prefetch
+from p2prec.kernels.rows import add_scaled, dot
+from p2prec.kernels.simd import at, inline, kernel, pointer, prefetch
 
 # Values between the row being added and the row being fetched.
 _AHEAD = 2048

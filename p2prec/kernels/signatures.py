@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from p2prec.compiled.simd import LANES, at, fma, kernel, load, load_one, popcount, prefetch, store
+from p2prec.kernels.simd import LANES, at, fma, kernel, load, load_one, popcount, prefetch, store
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from p2prec.compiled.simd import kernel
+from p2prec.kernels.simd import kernel
 
 
 @kernel

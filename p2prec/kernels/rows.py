@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from p2prec.compiled.simd import LANES, fma, inline, load, load_one, splat, store, store_one, total
+from p2prec.kernels.simd import LANES, fma, inline, load, load_one, splat, store, store_one, total
 
 
 @inline

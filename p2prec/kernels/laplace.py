@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from p2prec.compiled.draws import draw_bits
-from p2prec.compiled.simd import kernel
+from p2prec.kernels.draws import draw_bits
+from p2prec.kernels.simd import kernel
 
 # Sixteen random bits pick one of these equally likely values, so no draw needs a logarithm.
 _SIGNED = (np.arange(2**16) + 0.5) / 2**15 - 1

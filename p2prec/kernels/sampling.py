@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from p2prec.compiled.draws import draw_below
-from p2prec.compiled.simd import kernel
+from p2prec.kernels.draws import draw_below
+from p2prec.kernels.simd import kernel
 
 
 @kernel

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from p2prec.compiled.rows import copy, dot
-from p2prec.compiled.simd import (
+from p2prec.kernels.rows import copy, dot
+from p2prec.kernels.simd import (
     LANES,
     at,
     fma,
