@@ -4,7 +4,7 @@ import polars as pl
 
 from p2prec.data.names import USUAL_NAMES, candidates, plain
 from p2prec.data.settings import DataSettings
-from p2prec.data.table import Table
+from p2prec.data.sheet import Sheet
 from p2prec.errors import InputError
 
 SAMPLE_ROWS = 1000
@@ -22,7 +22,7 @@ AMAZON_ITEM = r"^(B0[0-9A-Z]{8}|\d{9}[\dX])$"
 AMAZON_USER = r"^A[0-9A-Z]{8,}$"
 
 
-def choose_columns(table: Table, settings: DataSettings) -> dict[str, int]:
+def choose_columns(table: Sheet, settings: DataSettings) -> dict[str, int]:
     """The position of the column for each role that has one."""
     if len(table.columns) < 2:
         raise InputError(
@@ -48,7 +48,7 @@ def choose_columns(table: Table, settings: DataSettings) -> dict[str, int]:
     return {role: chosen[role] for role in USUAL_NAMES if role in chosen}
 
 
-def clock_column(table: Table, dates: int) -> int | None:
+def clock_column(table: Sheet, dates: int) -> int | None:
     """The column with the time of day, where the column `dates` holds only the day."""
     clocks = [at for at in range(len(table.columns)) if _mostly(table, at, CLOCK)]
     beside = clocks == [dates + 1] or clocks == [dates - 1]
@@ -57,7 +57,7 @@ def clock_column(table: Table, dates: int) -> int | None:
     return clocks[0] if named and bare_days else None
 
 
-def _locate(table: Table, role: str, value: int | str) -> int:
+def _locate(table: Sheet, role: str, value: int | str) -> int:
     names = table.names or []
     if value in names:
         return names.index(str(value))
@@ -73,7 +73,7 @@ def _locate(table: Table, role: str, value: int | str) -> int:
     )
 
 
-def _ask(table: Table, role: str, among: list[int]) -> InputError:
+def _ask(table: Sheet, role: str, among: list[int]) -> InputError:
     options = [f"{table.label(at)} (such as {table.columns[at][0]!r:.30})" for at in among]
     return InputError(
         f"Cannot tell which column of {table.origin} holds the {role}s: "
@@ -82,12 +82,12 @@ def _ask(table: Table, role: str, among: list[int]) -> InputError:
     )
 
 
-def _free(table: Table, chosen: dict[str, int]) -> list[int]:
+def _free(table: Sheet, chosen: dict[str, int]) -> list[int]:
     return [at for at in range(len(table.columns)) if at not in chosen.values()]
 
 
 def _by_name(
-    table: Table, names: list[str], chosen: dict[str, int], roles: list[str], needs_rating: bool
+    table: Sheet, names: list[str], chosen: dict[str, int], roles: list[str], needs_rating: bool
 ) -> None:
     for role in roles:
         free = _free(table, chosen)
@@ -112,7 +112,7 @@ def _by_name(
             chosen[role] = named[0]
 
 
-def _by_content(table: Table, chosen: dict[str, int], roles: list[str]) -> None:
+def _by_content(table: Sheet, chosen: dict[str, int], roles: list[str]) -> None:
     """Without a header: user, item, then a rating and a time in either order; or SNAP's layout."""
     dated = [at for at in _free(table, chosen) if _mostly(table, at, DATE)]
     snap = len(table.columns) == 5 and dated == [1]
@@ -142,7 +142,7 @@ def _by_content(table: Table, chosen: dict[str, int], roles: list[str]) -> None:
             chosen[role] = found[0]
 
 
-def _mostly(table: Table, column: int, pattern: str) -> bool:
+def _mostly(table: Sheet, column: int, pattern: str) -> bool:
     """Most, not all, so that a broken row is reported as such and hides no column."""
     sample = table.columns[column].head(SAMPLE_ROWS).drop_nulls()
     if sample.dtype.is_nested() or sample.dtype in (pl.Binary, pl.Object, pl.Duration):
@@ -156,7 +156,7 @@ def _opens_with_a_stray_word(column: pl.Series) -> bool:
     return bool(column[0]) and column[0].isalpha() and (column == column[0]).sum() == 1
 
 
-def _cannot_be_ids(table: Table, column: int) -> bool:
+def _cannot_be_ids(table: Sheet, column: int) -> bool:
     """Row numbers, or ratings such as 4.5."""
     numbers = table.columns[column].cast(pl.Int64, strict=False)
     counts_rows = len(numbers) >= 50 and (numbers.diff()[1:] == 1).fill_null(False).all()
@@ -165,7 +165,7 @@ def _cannot_be_ids(table: Table, column: int) -> bool:
     return bool(counts_rows) or rates
 
 
-def _check_for_swap(table: Table, chosen: dict[str, int]) -> None:
+def _check_for_swap(table: Sheet, chosen: dict[str, int]) -> None:
     user, item = chosen["user"], chosen["item"]
 
     def settings(first: int, second: int) -> str:

@@ -9,17 +9,17 @@ from p2prec.data.files import numbered_lines
 from p2prec.data.layout import sample_lines, table_layout
 from p2prec.data.names import real_names
 from p2prec.data.settings import DataSettings
-from p2prec.data.table import Table
+from p2prec.data.sheet import Sheet
 from p2prec.errors import InputError
 
 UNIT_SEPARATOR = "\x1f"
 MAX_COLUMNS = 1000
 
 
-def read_delimited(text: str, origin: str, settings: DataSettings) -> Table:
+def read_delimited(text: str, origin: str, settings: DataSettings) -> Sheet:
     sample = sample_lines(text)
     layout = table_layout(sample, origin, settings)
-    table = Table(origin, "delimited", [], None)
+    table = Sheet(origin, "delimited", [], None)
     table.notes += skipped_above(sample[: layout.start])
     body = text[sum(len(line) + 1 for line in sample[: layout.start]) :]
     rows = _split(body, layout.separator, layout.start, settings.quoted, origin)
@@ -98,7 +98,7 @@ def _has_row_names(rows: pl.DataFrame) -> bool:
     return bool(counts_up and (rows["cells"].list.last() != "").any())
 
 
-def _without_remarks(rows: pl.DataFrame, width: int, table: Table) -> pl.DataFrame:
+def _without_remarks(rows: pl.DataFrame, width: int, table: Sheet) -> pl.DataFrame:
     """Leave out comments, and the header where joined files repeat it."""
     cells = pl.col("cells")
     first = cells.list.first()
@@ -119,7 +119,7 @@ def _without_remarks(rows: pl.DataFrame, width: int, table: Table) -> pl.DataFra
     return rows
 
 
-def _check_widths(rows: pl.DataFrame, width: int, table: Table) -> None:
+def _check_widths(rows: pl.DataFrame, width: int, table: Sheet) -> None:
     lengths = rows["cells"].list.len()
     # Some writers leave off empty cells at the end. An empty id or time is refused later.
     short = rows["line"].filter(lengths < width)

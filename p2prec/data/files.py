@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import stat
 import unicodedata
 import zipfile
 import zlib
@@ -48,6 +49,9 @@ class File:
     def read(self) -> bytes:
         with _readable(self):
             if self.member is None:
+                # A pipe or a device may never end, and a resume could not read it again.
+                if not stat.S_ISREG(self.path.stat().st_mode):
+                    raise InputError(f"{self} is not a regular file. Save the data to one.")
                 limits.check_bytes(self.path.stat().st_size, str(self))
                 content = self.path.read_bytes()
             else:

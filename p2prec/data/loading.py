@@ -3,10 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from p2prec.data.dataset import Dataset
 from p2prec.data.edges import read_edges
 from p2prec.data.events import Events, counted
-from p2prec.data.pairs import Pairs, distinct_pairs, drop_rare
+from p2prec.data.histories import Histories, distinct_pairs, drop_rare
 from p2prec.data.records import SAVED_FRAME
 from p2prec.data.settings import DataSettings
 from p2prec.data.sources import read_source
@@ -19,20 +21,28 @@ MIN_INTERACTIONS = 5
 TEST_SHARE = 0.2
 KEPT_WHEN_SAVED = {
     *("min_interactions", "min_rating", "split", "test_share", "validation_share"),
-    *("validation_items", "seed", "titles", "ordered"),
+    *("validation_items", "seed", "titles", "ordered", "ties"),
 }
 """The other settings say how to read the frame, which the saved file no longer needs."""
 
 
 def load(
-    settings: DataSettings, seed: int, frame: object | None = None, default_split: str = "random"
+    settings: DataSettings,
+    seed: int,
+    frame: object | None = None,
+    default_split: str = "random",
+    sequential: bool = False,
 ) -> Dataset:
     """The data set that `settings` describe, from `frame` in place of their source if given.
 
     `seed` and `default_split` apply where the settings and the data leave them open.
+    `sequential` says that the model reads the order of each history.
     """
     events, settings = read_source(settings, frame)
     settings = _resolve_split(settings, events, default_split)
+    order_matters = sequential or settings.split == "last"
+    if settings.ties is None:
+        settings = settings.model_copy(update={"ties": "drawn" if order_matters else "rows"})
     pairs, as_read, minimum = _filter(events, settings)
     settings = settings.model_copy(update={"min_interactions": minimum})
     if not pairs.user_ids:
@@ -41,9 +51,11 @@ def load(
             f"Nothing is left of {events.name} ({size}) after filtering. {' '.join(events.notes)} "
             "Check the columns, or lower the filter, as with --set data.min_interactions=1."
         )
-    train, validation, test = split(
-        pairs, settings, seed if settings.seed is None else settings.seed
-    )
+    seed = seed if settings.seed is None else settings.seed
+    fingerprint = pairs.fingerprint(events.ordered, settings.ties)
+    if order_matters or settings.ties == "drawn":
+        pairs = _settle_ties(pairs, settings.ties, seed, events.notes)
+    train, validation, test = split(pairs, settings, seed)
     for part, lists in (("training", train), ("test", test)):
         if not len(lists.items):
             raise InputError(
@@ -62,7 +74,7 @@ def load(
         validation=validation,
         test=test,
         ordered=events.ordered,
-        fingerprint=pairs.fingerprint(events.ordered),
+        fingerprint=fingerprint,
         settings=settings,
         notes=events.notes,
     )
@@ -93,13 +105,25 @@ def save_frame(settings: DataSettings, frame: object, path: Path) -> DataSetting
     return DataSettings(source=str(Path(path).resolve()), **kept)
 
 
-def _filter(events: Events, settings: DataSettings) -> tuple[Pairs, dict[str, int], int]:
+def _filter(events: Events, settings: DataSettings) -> tuple[Histories, dict[str, int], int]:
     """The pairs that pass, the counts as read, and the minimum that was applied."""
     minimum = settings.min_interactions
     if minimum is None:
         minimum = 0 if events.synthetic else 1 if events.given_split else MIN_INTERACTIONS
-    pairs, as_read = distinct_pairs(events, settings.min_rating, events.notes)
+    pairs, as_read = distinct_pairs(events, settings.min_rating, settings.ties, events.notes)
     return drop_rare(pairs, minimum, events.notes), as_read, minimum
+
+
+def _settle_ties(pairs: Histories, ties: str | None, seed: int, notes: list[str]) -> Histories:
+    users = len(np.unique(pairs.lists.owners[pairs.tied()]))
+    if not users:
+        return pairs
+    order = "drawn from the seed" if ties == "drawn" else "that of the rows"
+    notes.append(
+        f"Found items with equal times for {counted(users, 'user')}. Their order is {order} "
+        f"(data.ties={ties})."
+    )
+    return pairs.with_ties_drawn(seed) if ties == "drawn" else pairs
 
 
 def _resolve_split(settings: DataSettings, events: Events, default: str) -> DataSettings:

@@ -12,7 +12,7 @@ from p2prec.data.events import skipped_above
 from p2prec.data.files import numbered_lines
 from p2prec.data.limits import check_rows
 from p2prec.data.names import real_names
-from p2prec.data.table import Table
+from p2prec.data.sheet import Sheet
 from p2prec.errors import InputError
 
 FRAME = "DataFrame"
@@ -22,7 +22,7 @@ SAVED_FRAME = {"p2prec.name": FRAME}
 KEY_SAMPLE = 1000
 
 
-def read_json(text: str, origin: str) -> Table:
+def read_json(text: str, origin: str) -> Sheet:
     """One record a line, or one array of records."""
     notes = []
     if text.lstrip().startswith("["):
@@ -34,7 +34,7 @@ def read_json(text: str, origin: str) -> Table:
         start = rows["text"].str.contains(r'^\s*\{|":').arg_max() or 0
         notes = skipped_above(rows["text"][:start].to_list())
         texts, lines = rows["text"][start:], rows["line"][start:]
-    table = Table(origin, "json", [], [], lines, notes)
+    table = Sheet(origin, "json", [], [], lines, notes)
     table.refuse(
         ~texts.str.contains(r"^\s*\{.*\}\s*$"), texts, "{} is not one whole JSON record. Mend it."
     )
@@ -65,7 +65,7 @@ def read_json(text: str, origin: str) -> Table:
     return table
 
 
-def read_parquet(source: Path | bytes, origin: str) -> Table:
+def read_parquet(source: Path | bytes, origin: str) -> Sheet:
     def opened() -> Path | BytesIO:
         return BytesIO(source) if isinstance(source, bytes) else source
 
@@ -80,7 +80,7 @@ def read_parquet(source: Path | bytes, origin: str) -> Table:
         raise InputError(f"Cannot read {origin} as Parquet: {reason}. Write it again.") from None
 
 
-def read_frame(frame: Any) -> Table:
+def read_frame(frame: Any) -> Sheet:
     origin = f"the {FRAME}"
     # Whoever holds a pandas frame has imported pandas, which is no dependency of ours.
     pandas = sys.modules.get("pandas")
@@ -97,7 +97,7 @@ def read_frame(frame: Any) -> Table:
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index()
     columns = [_from_pandas(frame.iloc[:, at]) for at in range(frame.shape[1])]
-    return Table(origin, FRAME, columns, real_names([str(name) for name in frame.columns]))
+    return Sheet(origin, FRAME, columns, real_names([str(name) for name in frame.columns]))
 
 
 def _parse(text: str, origin: str, first_line: int) -> Any:
@@ -108,8 +108,8 @@ def _parse(text: str, origin: str, first_line: int) -> Any:
         raise InputError(f"{origin}, line {line}: broken JSON ({error.msg}). Mend it.") from None
 
 
-def _typed_table(frame: pl.DataFrame, origin: str, format: str) -> Table:
-    return Table(origin, format, frame.get_columns(), real_names(frame.columns))
+def _typed_table(frame: pl.DataFrame, origin: str, format: str) -> Sheet:
+    return Sheet(origin, format, frame.get_columns(), real_names(frame.columns))
 
 
 def _from_pandas(column: Any) -> pl.Series:

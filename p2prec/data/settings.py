@@ -38,6 +38,10 @@ class DataSettings(Settings):
     seed: int | None = None
     """The split's own seed. Unset: the run's."""
 
+    ties: Literal["drawn", "rows"] | None = None
+    """The order of a user's items with equal times: drawn from the split's seed, or that of the
+    rows. Unset: `drawn` under the split `last` or with a sequential model, otherwise `rows`."""
+
     user_column: int | str | None = None
     """The column of user ids: its name, or its position counted from 1."""
 

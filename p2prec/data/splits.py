@@ -3,13 +3,13 @@
 import numpy as np
 
 from p2prec.data.dataset import ItemLists
-from p2prec.data.pairs import Pairs
+from p2prec.data.histories import Histories
 from p2prec.data.settings import DataSettings
 from p2prec.streams import stream
 
 
 def split(
-    pairs: Pairs, settings: DataSettings, seed: int
+    pairs: Histories, settings: DataSettings, seed: int
 ) -> tuple[ItemLists, ItemLists, ItemLists]:
     """Training, validation and test lists under resolved `settings`."""
     latest = settings.split == "last"

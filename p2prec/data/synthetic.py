@@ -1,5 +1,7 @@
 """A seeded, made-up population with taste groups and long-tailed popularity."""
 
+from math import ceil
+
 import numpy as np
 import polars as pl
 
@@ -9,6 +11,7 @@ from p2prec.data.settings import SYNTHETIC, DataSettings
 from p2prec.errors import InputError
 from p2prec.streams import stream
 
+MAX_ITEMS = 5_000_000
 MAX_CELLS = 5_000_000_000
 """Users times items: each user draws one number per item."""
 
@@ -29,8 +32,11 @@ CELLS_PER_BLOCK = 1_000_000
 def population(settings: DataSettings) -> Events:
     """Each user picks items one after another, by popularity times taste, without repeats."""
     users, items, groups = settings.users, settings.items, settings.groups
+    for name, count in (("items", items), ("groups", groups)):
+        if count > MAX_ITEMS:
+            raise InputError(f"data.{name} is {count:,}; the limit is {MAX_ITEMS:,}. Lower it.")
     mean = min(settings.mean_interactions, items / 4)
-    check_rows(int(users * mean), "The synthetic population")
+    check_rows(users * ceil(mean), "The synthetic population")
     if users * items > MAX_CELLS:
         raise InputError(
             f"data.users times data.items is {users * items:,}; the limit is {MAX_CELLS:,}. "

@@ -6,7 +6,7 @@ from datetime import date, datetime
 import polars as pl
 from dateutil import parser
 
-from p2prec.data.table import Table
+from p2prec.data.sheet import Sheet
 
 ISO_FORMATS = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f")
 CLOCK = (
@@ -18,7 +18,7 @@ THREE_NUMBERS = re.compile(r"(\d{1,4})\D{1,2}(\d\d?)\D{1,2}(\d{1,4})\D?")
 EPOCH = date(1970, 1, 1)
 
 
-def read_dates(text: pl.Series, table: Table, date_order: str | None) -> pl.Series:
+def read_dates(text: pl.Series, table: Sheet, date_order: str | None) -> pl.Series:
     """Microseconds since 1970, or null where a cell is no date. Without a zone, UTC."""
     for spelling in ISO_FORMATS:
         if text.head(1).str.to_datetime(spelling, strict=False).has_nulls():

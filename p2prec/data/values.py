@@ -5,7 +5,7 @@ import polars as pl
 from p2prec.data.columns import choose_columns, clock_column
 from p2prec.data.events import Events
 from p2prec.data.settings import DataSettings
-from p2prec.data.table import Table
+from p2prec.data.sheet import Sheet
 from p2prec.data.times import read_dates
 from p2prec.errors import InputError
 
@@ -13,7 +13,7 @@ MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "\\n"]
 """For ratings only: `NA` and `null` are ids like any other."""
 
 
-def table_events(table: Table, settings: DataSettings) -> Events:
+def table_events(table: Sheet, settings: DataSettings) -> Events:
     if not table.columns or table.columns[0].is_empty():
         raise InputError(f"{table.origin} has no rows. Give data with a user and an item on each.")
     chosen = choose_columns(table, settings)
@@ -43,7 +43,7 @@ def table_events(table: Table, settings: DataSettings) -> Events:
     return Events(pl.DataFrame(rows), table.format, ordered, columns=columns, notes=notes)
 
 
-def as_text(table: Table, column: int) -> pl.Series:
+def as_text(table: Sheet, column: int) -> pl.Series:
     values = table.columns[column]
     if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Duration):
         raise InputError(
@@ -64,7 +64,7 @@ def as_text(table: Table, column: int) -> pl.Series:
     return values.cast(pl.String).str.strip_chars()
 
 
-def read_ids(table: Table, column: int, role: str) -> pl.Series:
+def read_ids(table: Sheet, column: int, role: str) -> pl.Series:
     ids = as_text(table, column)
     where = f"the {role} ({table.label(column)})"
     table.refuse(ids.fill_null("") == "", ids, f"{where} is missing. Fill it in or remove the row.")
@@ -97,7 +97,7 @@ def _numbers(text: pl.Series) -> pl.Series:
     return numbers.set(~numbers.is_finite(), None)
 
 
-def _refuse_unclear_commas(table: Table, text: pl.Series) -> None:
+def _refuse_unclear_commas(table: Sheet, text: pl.Series) -> None:
     """`1,234` is a thousand or about one, unless another cell of the column shows which."""
     commas = text.str.contains(",", literal=True)
     if commas.any() and text.filter(commas).str.contains(r"^[1-9]\d{0,2},\d{3}$").all():
@@ -108,7 +108,7 @@ def _refuse_unclear_commas(table: Table, text: pl.Series) -> None:
         )
 
 
-def _ratings(table: Table, column: int, settings: DataSettings) -> pl.Series | None:
+def _ratings(table: Sheet, column: int, settings: DataSettings) -> pl.Series | None:
     """None for a column with no number in it."""
     values = table.columns[column]
     if values.dtype.is_numeric() or values.dtype == pl.Boolean:
@@ -128,7 +128,7 @@ def _ratings(table: Table, column: int, settings: DataSettings) -> pl.Series | N
     return ratings
 
 
-def _times(table: Table, column: int, settings: DataSettings) -> pl.Series | None:
+def _times(table: Sheet, column: int, settings: DataSettings) -> pl.Series | None:
     """Numbers that sort as the times do. None for a column with no time in it."""
     values = table.columns[column]
     clock = clock_column(table, column)
@@ -151,7 +151,7 @@ def _times(table: Table, column: int, settings: DataSettings) -> pl.Series | Non
     return times
 
 
-def _times_of_text(table: Table, text: pl.Series, date_order: str | None) -> pl.Series:
+def _times_of_text(table: Sheet, text: pl.Series, date_order: str | None) -> pl.Series:
     # Whole numbers first: a float cannot tell neighbouring nanoseconds apart.
     whole = text.cast(pl.Int64, strict=False)
     if not whole.has_nulls():

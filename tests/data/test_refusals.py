@@ -1,6 +1,7 @@
 """Bad input gets one message with the cause, the place and the fix."""
 
 import gzip
+import os
 import zipfile
 
 import pandas as pd
@@ -94,6 +95,14 @@ def test_limits(read, monkeypatch, tmp_path):
     for content in (gzip.compress(b"a" * 1001), (tmp_path / "big.zip").read_bytes()):
         with pytest.raises(InputError, match="more than 1,000 bytes"):
             read(content)
+
+
+def test_a_pipe_or_a_device_is_refused_unread(tmp_path, saved):
+    os.mkfifo(tmp_path / "pipe")
+    for endless in (str(tmp_path / "pipe"), "/dev/zero"):
+        for chosen in ({"source": endless}, {"source": str(saved(GOOD)), "titles": endless}):
+            with pytest.raises(InputError, match="not a regular file"):
+                inspect(DataSettings(**chosen))
 
 
 def test_contradictory_settings():

@@ -27,8 +27,8 @@ def test_filtering_repeats_until_stable(read):
     assert "data.min_interactions=2 left out 2 users, 2 items, 4 interactions." in dataset.notes
 
 
-def test_a_repeat_stands_at_its_first_time_and_ties_keep_file_order(read, by_id):
-    dataset = read("user,item,time\na,x,9\na,z,5\na,y,5\na,x,1\n", split="last")
+def test_a_repeat_stands_at_its_first_time_and_ties_can_keep_row_order(read, by_id):
+    dataset = read("user,item,time\na,x,9\na,z,5\na,y,5\na,x,1\n", split="last", ties="rows")
     assert (by_id(dataset, "train"), by_id(dataset, "test")) == ({"a": ["x", "z"]}, {"a": ["y"]})
 
 

@@ -43,6 +43,16 @@ def test_neighbours_beat_popularity_and_a_cold_tail_exists():
     assert dataset.interactions / dataset.users == pytest.approx(60, abs=2)
 
 
-def test_a_population_past_the_limit_is_refused():
+@pytest.mark.parametrize(
+    "size",
+    [
+        {"users": 10**9},
+        {"users": 10**400},
+        {"users": 2, "items": 2 * 10**9},
+        {"groups": 10**30},
+        {"users": 10**5, "items": 10**6},
+    ],
+)
+def test_a_population_past_the_limit_is_refused(size):
     with pytest.raises(InputError, match="limit"):
-        load(DataSettings(users=10**9), 0)
+        load(DataSettings(**size), 0)

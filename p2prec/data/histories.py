@@ -1,6 +1,6 @@
-"""Events to distinct, numbered (user, item) pairs, and the filters on them."""
+"""Events to each user's distinct, numbered items, and the filters on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 from json import dumps
 
@@ -10,10 +10,11 @@ import polars as pl
 from p2prec.data.dataset import ItemLists
 from p2prec.data.events import Events, counted
 from p2prec.errors import InputError
+from p2prec.streams import stream
 
 
 @dataclass(frozen=True)
-class Pairs:
+class Histories:
     user_ids: list[str]
     item_ids: list[str]
 
@@ -23,6 +24,24 @@ class Pairs:
     in_test: np.ndarray
     """bool (entries,): the pairs that only a given test file holds."""
 
+    times: np.ndarray | None
+    """(entries,), where the data has times."""
+
+    def tied(self) -> np.ndarray:
+        """bool (entries,): the pairs that have the time of the one before them in their list."""
+        tied = np.zeros(len(self.lists.items), dtype=bool)
+        if self.times is not None:
+            tied[1:] = (self.times[1:] == self.times[:-1]) & (np.diff(self.lists.owners) == 0)
+        return tied
+
+    def with_ties_drawn(self, seed: int) -> "Histories":
+        """The pairs of each user and time in a seeded order."""
+        moments = np.cumsum(~self.tied()) << 32
+        draws = stream(seed, "time ties").integers(1 << 32, size=len(moments))
+        order = np.argsort(moments | draws, kind="stable")
+        lists = ItemLists(self.lists.offsets, self.lists.items[order])
+        return replace(self, lists=lists, in_test=self.in_test[order])
+
     def counts(self) -> dict[str, int]:
         return {
             "users": len(self.user_ids),
@@ -30,16 +49,18 @@ class Pairs:
             "interactions": len(self.lists.items),
         }
 
-    def fingerprint(self, ordered: bool) -> str:
+    def fingerprint(self, ordered: bool, ties: str | None) -> str:
         digest = blake2b(dumps([self.user_ids, self.item_ids, ordered]).encode(), digest_size=16)
         for array in (self.lists.offsets, self.lists.items, self.in_test):
             digest.update(array.tobytes())
+        if ties == "drawn" and (tied := self.tied()).any():
+            digest.update(tied.tobytes())
         return digest.hexdigest()
 
 
 def distinct_pairs(
-    events: Events, min_rating: float | None, notes: list[str]
-) -> tuple[Pairs, dict[str, int]]:
+    events: Events, min_rating: float | None, ties: str | None, notes: list[str]
+) -> tuple[Histories, dict[str, int]]:
     """The pairs that are rated well enough, and the counts as read before that filter.
 
     A repeated pair stands where it first occurred, and in the training part if it is in both.
@@ -65,33 +86,37 @@ def distinct_pairs(
     else:
         rows = rows.with_columns(test=False)
 
-    order = [name for name in ("user", "time") if name in rows.columns]
+    order: list[str] = [name for name in ("user", "time") if name in rows.columns]
+    if "time" in order and ties == "drawn":
+        order.append("item")  # The draw starts from an order that the rows have no part in.
     rows = rows.sort(order if events.ordered else "pair", maintain_order=True)
     if as_read < events.rows.height:
         rows = rows.filter(pl.col("pair").is_first_distinct())
     lengths = np.bincount(rows["user"].to_numpy(), minlength=len(user_ids))
     lists = ItemLists.from_lengths(lengths, rows["item"].to_numpy())
-    pairs = Pairs(user_ids, item_ids, lists, rows["test"].to_numpy())
+    times = rows["time"].to_numpy() if "time" in order else None
+    pairs = Histories(user_ids, item_ids, lists, rows["test"].to_numpy(), times)
     return pairs, pairs.counts() | {"interactions": as_read}
 
 
-def drop_rare(pairs: Pairs, minimum: int, notes: list[str]) -> Pairs:
+def drop_rare(pairs: Histories, minimum: int, notes: list[str]) -> Histories:
     """Drop users and items with fewer than `minimum` pairs, until none is left to drop."""
-    lists, in_test = pairs.lists, pairs.in_test
+    lists, entries = pairs.lists, np.arange(len(pairs.in_test))
     while True:
         kept_users = lists.lengths >= max(minimum, 1)
         kept_items = np.bincount(lists.items, minlength=len(pairs.item_ids)) >= minimum
         keep = np.repeat(kept_users, lists.lengths) & kept_items[lists.items]
         if keep.all():
             break
-        lists, in_test = lists.where(keep), in_test[keep]
+        lists, entries = lists.where(keep), entries[keep]
 
     new_index = np.cumsum(kept_items) - 1
-    kept = Pairs(
+    kept = Histories(
         [pairs.user_ids[user] for user in np.flatnonzero(kept_users)],
         [pairs.item_ids[item] for item in np.flatnonzero(kept_items)],
         ItemLists.from_lengths(lists.lengths[kept_users], new_index[lists.items]),
-        in_test,
+        pairs.in_test[entries],
+        None if pairs.times is None else pairs.times[entries],
     )
     before, after = pairs.counts(), kept.counts()
     if before != after:

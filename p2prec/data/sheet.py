@@ -8,7 +8,7 @@ from p2prec.errors import InputError
 
 
 @dataclass
-class Table:
+class Sheet:
     origin: str
     format: str
     columns: list[pl.Series]
