@@ -21,7 +21,7 @@ from p2prec.experiment.footprint import footprint, precision
 from p2prec.neighbors.fixed import EdgeList
 from p2prec.protocol.setup import Plot, Setup
 from p2prec.runtime.machine import Node
-from p2prec.runtime.placement import Footprint, Place, place
+from p2prec.runtime.placement import Footprint, Place, auto_actors, place
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Plan:
         """How many actors host the users."""
         asked, users = self.config.actors, self.data.users
         if asked == "auto":
-            asked = max(int(sum(node.cores for node in nodes)), 2)
+            asked = auto_actors(self.footprint, nodes, self.config.storage.memory_gb)
         return users if asked == "per-user" else min(asked, users)
 
     def places(self, nodes: list[Node], actors: int) -> list[Place]:

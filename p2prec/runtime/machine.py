@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
+from collections.abc import Iterator
 from contextlib import suppress
+from math import ceil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,11 +15,18 @@ import psutil
 
 from p2prec.errors import InputError
 
-# Control groups of versions 2 and 1.
-_LIMIT_FILES = {
-    "": "/sys/fs/cgroup{}/memory.max",
-    "memory": "/sys/fs/cgroup/memory{}/memory.limit_in_bytes",
+_ROOT = Path("/")
+"""Where Linux's /proc and /sys are found."""
+
+_MEMORY_NAMES = {
+    1: (
+        "memory.limit_in_bytes",
+        "memory.usage_in_bytes",
+        ("total_active_file", "total_inactive_file"),
+    ),
+    2: ("memory.max", "memory.current", ("active_file", "inactive_file", "slab_reclaimable")),
 }
+"""By version of control groups: the limit, the usage, and the parts of it that are caches."""
 
 
 class Node(NamedTuple):
@@ -36,25 +45,51 @@ class Node(NamedTuple):
         folder = folder or ("/var/tmp" if os.access("/var/tmp", os.W_OK) else tempfile.gettempdir())
         if not Path(folder).is_dir():
             raise InputError(f"storage.folder {folder} is not a folder. Create it first.")
-        memory = min([psutil.virtual_memory().available, *_container_limits()])
-        return cls(cores(), memory, shutil.disk_usage(folder).free, folder)
+        return cls(cores(), free_memory(), shutil.disk_usage(folder).free, folder)
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this process may run on, or fewer if a container's quota pays for fewer."""
+    counts = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()]
+    for version, group in _control_groups("cpu"):
+        # A group without a quota has "max", -1 or no file.
+        with suppress(OSError, ValueError):
+            files = ("cpu.max",) if version == 2 else ("cpu.cfs_quota_us", "cpu.cfs_period_us")
+            quota, period = (int(n) for file in files for n in (group / file).read_text().split())
+            if quota > 0:
+                counts.append(ceil(quota / period))
+    return min(count or 1 for count in counts)
 
 
-def _container_limits() -> list[int]:
-    """Memory limits that a container or a Slurm job puts on this process."""
-    limits = []
+def free_memory() -> int:
+    """Bytes that the machine has left, or that a container or a Slurm job has left if fewer."""
+    free = [psutil.virtual_memory().available]
+    for version, group in _control_groups("memory"):
+        with suppress(OSError, ValueError):
+            limit, usage, cached = _MEMORY_NAMES[version]
+            free.append(int((group / limit).read_text()))
+            used = int((group / usage).read_text())
+            # The usage includes cached files, which the kernel drops when it needs the room.
+            with suppress(OSError):
+                kinds = map(str.split, (group / "memory.stat").read_text().splitlines())
+                used -= sum(int(size) for kind, size in kinds if kind in cached)
+            free[-1] -= max(used, 0)
+    return max(min(free), 0)
+
+
+def _control_groups(controller: str) -> Iterator[tuple[int, Path]]:
+    """The version and folder of this process's group, and of each above it, whose limits bind too.
+
+    A container may see its own group as the top one, and then the others have no folder.
+    """
     with suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
-            _, controller, group = line.split(":", 2)
-            if controller in _LIMIT_FILES:
-                for level in (Path(group), *Path(group).parents):
-                    with suppress(OSError, ValueError):
-                        limits.append(int(Path(_LIMIT_FILES[controller].format(level)).read_text()))
-    return limits
+        for line in (_ROOT / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, name = line.split(":", 2)
+            if not controllers or controller in controllers.split(","):
+                top = _ROOT / "sys/fs/cgroup" / (controller if controllers else "")
+                group = Path(name.lstrip("/"))
+                for level in (group, *group.parents):
+                    yield 1 if controllers else 2, top / level
 
 
 def process_memory(process: psutil.Process) -> int:

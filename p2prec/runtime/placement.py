@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from math import inf
 from typing import NamedTuple
 
 from p2prec.errors import Refusal
@@ -15,6 +17,11 @@ NODE_BYTES = 900e6
 
 # Tables on disk pass through the page cache, which needs room of its own.
 _CACHE_BYTES = 2e9
+
+# Of all memory, what `auto` gives to the actors' processes, which grow while they compile.
+_PROCESS_SHARE = 3 / 4
+# Once tables overflow, each further process pushes its own size of them to disk.
+_PROCESS_SHARE_WITH_DISK = 1 / 4
 
 
 class Footprint(NamedTuple):
@@ -63,43 +70,97 @@ def place(need: Footprint, actors: int, nodes: list[Node], limit_gb: float | Non
 
     With 0 actors, the users are placed in the calling process.
     """
+    allowed = _within(nodes, limit_gb)
+    try:
+        return _spread(need, actors, allowed)
+    except _Shortage as shortage:
+        remedies = [shortage.remedy]
+        if _fitting(need, actors, nodes):
+            remedies.insert(0, "raise storage.memory_gb")
+        for fewer in auto_actors(need, nodes, limit_gb), 0:
+            # No actors means no cluster, which is no advice for someone who has one.
+            if fewer < actors and (fewer or len(nodes) == 1) and _fitting(need, fewer, allowed):
+                remedies.insert(0, f"use fewer actors (--actors {fewer})")
+                break
+        raise Refusal(f"{shortage} To run it, {', '.join(remedies)}, or add nodes.") from None
+
+
+def auto_actors(need: Footprint, nodes: list[Node], limit_gb: float | None) -> int:
+    """One actor for each core and at least two, or as many as memory has room for.
+
+    If no number fits, it is one that `place` refuses.
+    """
+    nodes = _within(nodes, limit_gb)
+    cores = max(int(sum(node.cores for node in nodes)), 2)
+    capacity = sum(node.memory for node in nodes) / (ACTOR_BYTES + need.per_actor)
+    count, with_disk = min(cores, int(_PROCESS_SHARE * capacity)), []
+    while count > 0:
+        if places := _fitting(need, count, nodes):
+            if all(each.table_memory == inf for each in places):
+                return count
+            with_disk.append(count)
+        # On a large cluster, trying every number would take minutes.
+        count -= max(count // 16, 1)
+    modest = [count for count in with_disk if count <= _PROCESS_SHARE_WITH_DISK * capacity]
+    return max(modest, default=min(with_disk, default=len(nodes)))
+
+
+class _Shortage(Exception):
+    def __init__(self, problem: str, remedy: str) -> None:
+        super().__init__(problem)
+        self.remedy = remedy
+
+
+def _within(nodes: list[Node], limit_gb: float | None) -> list[Node]:
+    limit = (limit_gb or inf) * 1e9
+    return [node._replace(memory=int(min(node.memory, limit))) for node in nodes]
+
+
+def _fitting(need: Footprint, actors: int, nodes: list[Node]) -> list[Place] | None:
+    with suppress(_Shortage):
+        return _spread(need, actors, nodes)
+    return None
+
+
+def _spread(need: Footprint, actors: int, nodes: list[Node]) -> list[Place]:
     total = max(actors, 1)
-    memory = [min(node.memory, (limit_gb or float("inf")) * 1e9) for node in nodes]
 
     def spare(node: int, count: int) -> float:
-        return memory[node] - need.fixed(count, total, actors > 0)
+        return nodes[node].memory - need.fixed(count, total, actors > 0)
 
     def overflow(node: int, count: int) -> float:
         return max(need.tables * count / total - spare(node, count), 0)
 
+    def rank(node: int, count: int) -> tuple[bool, float, float]:
+        return spare(node, count) < 0, overflow(node, count), count / nodes[node].cores
+
     counts, chosen = [0] * len(nodes), []
+    ranks = [rank(i, 1) for i in range(len(nodes))]
     for _ in range(total):
-        ranks = [
-            (spare(i, count + 1) < 0, overflow(i, count + 1), (count + 1) / nodes[i].cores, i)
-            for i, count in enumerate(counts)
-        ]
-        chosen.append(min(ranks)[-1])
-        counts[chosen[-1]] += 1
+        chosen.append(best := ranks.index(min(ranks)))
+        counts[best] += 1
+        ranks[best] = rank(best, counts[best] + 1)
 
     allowed = {}
     for i in set(chosen):
         room, node = spare(i, counts[i]), nodes[i]
         if room < 0:
-            advice = "fewer actors (--actors auto)" if counts[i] > 2 else "fewer users or items"
-            raise Refusal(
-                f"This run needs {_gb(memory[i] - room)} of memory for {counts[i]:,} actors and "
-                f"their messages, and {_gb(memory[i])} is free. Use {advice}, or more nodes."
+            hosts = f" with {counts[i]:,} actors on a node" if counts[i] > 1 else ""
+            raise _Shortage(
+                f"This run needs {_gb(node.memory - room)} of memory{hosts}, "
+                f"and can have {_gb(node.memory)}.",
+                "use fewer users or items",
             )
         if not overflow(i, counts[i]):
-            allowed[i] = float("inf")
+            allowed[i] = inf
             continue
         allowed[i] = max(room - _CACHE_BYTES, 0) / counts[i]
         on_disk = counts[i] * (need.tables / total - allowed[i])
         if on_disk > node.disk:
-            raise Refusal(
+            raise _Shortage(
                 f"The peers' tables take {_gb(need.tables)}, more than memory holds, and "
-                f"{node.folder} has {_gb(node.disk)} free of the {_gb(on_disk)} needed. Raise "
-                "data.min_interactions, set storage.folder to a larger disk, or add nodes."
+                f"{node.folder} has {_gb(node.disk)} free of the {_gb(on_disk)} needed.",
+                "raise data.min_interactions, point storage.folder at a larger disk",
             )
     return [Place(i, allowed[i], nodes[i].folder) for i in chosen]
 

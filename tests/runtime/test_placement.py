@@ -1,8 +1,10 @@
 import gc
+import re
 import subprocess
 import sys
 from collections import Counter
 
+import numpy as np
 import psutil
 import pytest
 
@@ -11,7 +13,7 @@ from p2prec.config.parsing import parse, read_config
 from p2prec.errors import Refusal
 from p2prec.experiment.plan import load_data, make_plan
 from p2prec.runtime.machine import Node
-from p2prec.runtime.placement import Footprint, place
+from p2prec.runtime.placement import Footprint, auto_actors, place
 
 # Runs the command line, and reports on whether it imported Ray.
 WATCHED = """
@@ -51,10 +53,50 @@ def test_tables_that_neither_memory_nor_disk_holds_are_refused():
 
 
 @pytest.mark.parametrize(
+    ("tables_gb", "nodes", "limit_gb", "actors"),
+    [
+        (1, [node(1, 64)], None, 2),
+        (1, [node(2, 64), node(6, 64)], None, 8),
+        (1, [node(64, 16)], None, 41),  # three quarters of 16 GB, at 0.29 GB each
+        (1, [node(64, 256)], 16, 41),
+        (12, [node(64, 16, disk_gb=99)], None, 10),  # 3.1 GB is left beside Ray and the tables
+        (40, [node(64, 16, disk_gb=99)], None, 13),  # on disk anyway: a quarter of 16 GB
+        (40, [node(64, 16, disk_gb=28)], None, 3),  # a fourth would overfill the disk
+        (2.7, [node(2, 4)], None, 1),
+    ],
+)
+def test_auto_takes_the_cores_that_memory_has_room_for(tables_gb, nodes, limit_gb, actors):
+    need = Footprint(tables_gb * 1e9, 0, 0)
+    assert auto_actors(need, nodes, limit_gb) == actors
+    assert len(place(need, actors, nodes, limit_gb)) == actors
+
+
+def test_auto_fits_whenever_any_number_does_and_a_refusal_advises_only_what_works():
+    def refusal(actors):
+        try:
+            place(need, actors, nodes, None)
+        except Refusal as error:
+            return str(error)
+
+    rng, advised = np.random.default_rng(0), set()
+    for _ in range(300):
+        need = Footprint(*rng.random(5) ** 3 * [40e9, 8e9, 2e9, 1e9, 1e8])
+        nodes = [node(*rng.integers(1, [16, 16, 40]).tolist()) for _ in range(rng.integers(1, 4))]
+        auto = auto_actors(need, nodes, None)
+        if refusal(auto):
+            assert all(map(refusal, range(1, sum(each.cores for each in nodes) + 1)))
+        for actors in auto, 40:
+            for fewer in map(int, re.findall(r"--actors (\w+)", refusal(actors) or "")):
+                assert fewer < actors and not refusal(fewer)
+                advised.add(fewer)
+    assert {0, 1, 2} < advised
+
+
+@pytest.mark.parametrize(
     ("options", "advice"),
     [
         (["--actors=per-user", "--set=storage.memory_gb=2"], "fewer actors"),
-        (["--actors=2", "--set=storage.memory_gb=0.5"], "fewer users or items"),
+        (["--actors=auto", "--set=storage.memory_gb=0.1"], "To run it, raise storage.memory_gb"),
     ],
 )
 def test_a_run_that_cannot_fit_is_refused_before_ray(tiny, tmp_path, options, advice):
