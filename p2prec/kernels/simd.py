@@ -15,13 +15,25 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from p2prec.kernels.cache import KernelCache
+
 LANES = 16
 
-kernel: Any = numba.njit(cache=True, error_model="numpy")
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compiled at its first call with each signature, and kept on disk."""
+    compiled = numba.njit(error_model="numpy")(function)
+    compiled._cache = KernelCache(function)
+    return compiled
+
+
 inline: Any = numba.njit(forceinline=True, error_model="numpy")
 
 _INT = ir.IntType(32)
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
+
+# The difference between the exponents' biases in single and half precision, in a float's bits.
+_REBIAS = (127 - 15) << 23
 
 
 class _VectorType(types.Type):
@@ -42,8 +54,8 @@ def _element(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 def _stored(kind: Any, lanes: int) -> Any:
-    narrow = {types.uint16: ir.HalfType(), types.int16: ir.IntType(16)}
-    return _lanes_of(narrow.get(kind.dtype, ir.FloatType()), lanes)
+    narrow = kind.dtype in (types.uint16, types.int16)
+    return _lanes_of(ir.IntType(16) if narrow else ir.FloatType(), lanes)
 
 
 def _lanes_of(number: Any, lanes: int) -> Any:
@@ -60,6 +72,53 @@ def _to_bfloat(builder: Any, value: Any, lanes: int) -> Any:
     return builder.trunc(rounded, _lanes_of(ir.IntType(16), lanes))
 
 
+def _converts_halves(context: Any) -> bool:
+    """Where the processor cannot, LLVM would call a library that numba does not load."""
+    triple, _, features = context.codegen().magic_tuple()
+    return triple.startswith(("aarch64", "arm64")) or {"+avx", "+f16c"} <= set(features.split(","))
+
+
+def _from_half(context: Any, builder: Any, value: Any, lanes: int) -> Any:
+    """Emit floats from the bits of half-precision ones."""
+    words, floats = _lanes_of(_INT, lanes), _lanes_of(ir.FloatType(), lanes)
+    if _converts_halves(context):
+        return builder.fpext(builder.bitcast(value, _lanes_of(ir.HalfType(), lanes)), floats)
+    bits = builder.zext(value, words)
+    size = builder.and_(bits, words(0x7FFF))
+    moved = builder.shl(size, words(13))
+    result = builder.bitcast(builder.fmul(builder.sitofp(size, floats), floats(2.0**-24)), words)
+    for least, converted in (
+        (0x0400, builder.add(moved, words(_REBIAS))),  # normal
+        (0x7C00, builder.or_(moved, words(0x7F800000))),  # infinite
+        (0x7C01, builder.or_(moved, words(0x7FC00000))),  # NaN
+    ):
+        result = builder.select(builder.icmp_signed(">=", size, words(least)), converted, result)
+    sign = builder.shl(builder.xor(bits, size), words(16))
+    return builder.bitcast(builder.or_(result, sign), floats)
+
+
+def _to_half(context: Any, builder: Any, value: Any, lanes: int) -> Any:
+    """Emit the bits of half-precision floats, rounded to the nearest even."""
+    words, shorts = _lanes_of(_INT, lanes), _lanes_of(ir.IntType(16), lanes)
+    if _converts_halves(context):
+        return builder.bitcast(builder.fptrunc(value, _lanes_of(ir.HalfType(), lanes)), shorts)
+    bits = builder.bitcast(value, words)
+    size = builder.and_(bits, words(0x7FFFFFFF))
+    moved = builder.lshr(size, words(13))
+    # Beside 0.5, a float's last bit is worth the smallest half, so the sum rounds a subnormal.
+    beside = builder.fadd(builder.bitcast(size, value.type), value.type(0.5))
+    result = builder.sub(builder.bitcast(beside, words), words(0x3F000000))
+    rounding = builder.add(builder.and_(moved, words(1)), words(0xFFF - _REBIAS))
+    for least, converted in (
+        (0x38800000, builder.lshr(builder.add(size, rounding), words(13))),  # normal
+        (0x47800000, words(0x7C00)),  # infinite
+        (0x7F800001, builder.or_(builder.and_(moved, words(0x3FF)), words(0x7E00))),  # NaN
+    ):
+        result = builder.select(builder.icmp_signed(">=", size, words(least)), converted, result)
+    sign = builder.lshr(builder.xor(bits, size), words(16))
+    return builder.trunc(builder.or_(result, sign), shorts)
+
+
 def _reader(result: Any, lanes: int) -> Any:
     @intrinsic
     def read(_: Any, source: Any, index: Any) -> Any:
@@ -70,7 +129,9 @@ def _reader(result: Any, lanes: int) -> Any:
             if source.dtype == types.int16:
                 words = _lanes_of(_INT, lanes)
                 return builder.bitcast(builder.shl(builder.zext(value, words), words(16)), wide)
-            return builder.fpext(value, wide)
+            if source.dtype == types.uint16:
+                return _from_half(context, builder, value, lanes)
+            return value
 
         return result(source, index), emit
 
@@ -84,10 +145,12 @@ def _writer(kind: Any, lanes: int) -> Any:
             stored = _stored(target, lanes)
             address = _element(context, builder, signature, args)
             address = builder.bitcast(address, stored.as_pointer())
+            value = args[2]
             if target.dtype == types.int16:
-                builder.store(_to_bfloat(builder, args[2], lanes), address, align=2)
-            else:
-                builder.store(builder.fptrunc(args[2], stored), address, align=2)
+                value = _to_bfloat(builder, value, lanes)
+            elif target.dtype == types.uint16:
+                value = _to_half(context, builder, value, lanes)
+            builder.store(value, address, align=2)
 
         return types.void(target, index, kind), emit
 
