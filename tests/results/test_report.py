@@ -209,7 +209,7 @@ def test_failed_missing_and_stale_cells(tmp_path, undrawn):
 
 def test_a_sweep_that_has_not_begun(tmp_path):
     shutil.rmtree(write_sweep(tmp_path, {("pamn", "clip"): [0, 0]}) / "cells")
-    assert "pamn    clip     0, 1   not run" in p2prec.report(tmp_path).text
+    assert "pamn clip 0, 1 not run" in " ".join(p2prec.report(tmp_path).text.split())
 
 
 def test_shards_side_by_side_are_one_sweep(tmp_path):
@@ -245,7 +245,7 @@ def test_loose_runs_are_averaged_only_if_just_the_seed_differs(tmp_path):
     seeds = {
         (study.variant, defense): [run.seed for run in cell.runs]
         for study in studies(find_runs(tmp_path))
-        for (_, defense), cell in study.cells.items()
+        for (_, defense), cell in study.pairings.items()
     }
     assert seeds == {
         ("data.hash=abc", "none"): [0, 1],
@@ -307,9 +307,9 @@ def test_names_stay_text(tmp_path):
     assert {row["defense"] for row in found} == {"'=1+1", percent, f"_{bar}"}
     latex = report.page.with_name("report.tex").read_text()
     for escaped in (
-        r"\textless{}script\textgreater{}",
+        r"\ensuremath{<}script\ensuremath{>}",
         r"a\_b\%",
-        r"\$x\textasciicircum{}\$",
+        r"\$x\^{}\$",
         r"\_a\textbar{}b",
         r"{[}c{]}(d) \textbackslash{}e\{\&\#\textasciitilde{}",
     ):
@@ -327,7 +327,7 @@ def test_variants_stay_apart_and_leave_no_stale_figures(tmp_path, undrawn):
         ("attack.fraction=0.05", "2"),
     ]
     overview = "| films, attack.fraction=0.05 | 0.6000 ± 1.2706 (pamn) |"
-    assert overview in (out / "report.md").read_text()
+    assert overview in " ".join((out / "report.md").read_text().split())
     (out / "figures/mine.png").write_text("mine")
     second = p2prec.report(write_sweep(tmp_path / "one", one), out)
     assert set(out.glob("figures/*")) - set(second.files) == {out / "figures/mine.png"}

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from p2prec.results.reporting.embedding import embed, likeness
+from p2prec.results.reporting.network import layout
 from p2prec.results.reporting.statistics import Estimate, holm, paired
 
 
@@ -33,7 +33,7 @@ def test_holm_steps_down_and_never_reorders():
 @pytest.mark.parametrize("size", [2, 30])
 def test_peers_who_share_senders_lie_together(size):
     rng, groups = np.random.default_rng(0), np.repeat(np.arange(3), size)
-    points = embed(likeness([(100 * g + rng.permutation(20)[:14]).tolist() for g in groups]))
+    points = layout([set(100 * g + rng.permutation(20)[:14]) for g in groups])
     distances = np.linalg.norm(points[:, None] - points, axis=2) + np.eye(len(points)) * 9
     assert (groups[distances.argmin(axis=1)] == groups).all()
     assert points.min() >= 0 and points.max() <= 1

@@ -1,7 +1,5 @@
 """The look that all figures share, and how one becomes files."""
 
-from __future__ import annotations
-
 import io
 import textwrap
 import warnings
@@ -13,9 +11,9 @@ from matplotlib import colormaps, font_manager, style
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-from p2prec.results.reporting.documents import printable
 from p2prec.results.reporting.runs import NONE, Measure
 from p2prec.results.reporting.study import Study
+from p2prec.results.reporting.text import printable
 
 INK, MUTED, FAINT = "#1d2430", "#667085", "#e4e7ec"
 
@@ -73,7 +71,9 @@ def shade(study: Study, measure: Measure, value: float | None) -> tuple[str, str
     harm = value
     if measure != study.exposure:
         # The share lost of the best accuracy; losing half of it is as dark as it gets.
-        best = max(e.mean for cell in study.cells.values() if (e := cell.estimate(measure)))
+        best = max(
+            e.mean for pairing in study.pairings.values() if (e := pairing.estimate(measure))
+        )
         harm = 2 * (1 - value / best) if best > 0 else 0
     depth = min(max(harm, 0.0), 1.0)
     colour = colormaps["OrRd" if measure == study.exposure else "PuBu"](0.92 * depth)

@@ -1,7 +1,5 @@
 """The heat map, accuracy against exposure, and the curves by round."""
 
-from __future__ import annotations
-
 import math
 from statistics import fmean
 
@@ -15,13 +13,13 @@ from matplotlib.ticker import MaxNLocator
 from p2prec.results.reporting.canvas import INK, MUTED, defense_colour, new_figure, shade, wrapped
 from p2prec.results.reporting.runs import NONE, Measure
 from p2prec.results.reporting.study import Study
-from p2prec.results.reporting.tables import Table, measure_title
+from p2prec.results.reporting.tables import ReportTable, measure_title
 
 _MARKERS = "s^DvP<X>ph*d8H"
 _MOST_COLUMNS = 4
 
 
-def heat_map(study: Study, table: Table) -> Figure:
+def heat_map(study: Study, table: ReportTable) -> Figure:
     assert table.measure is not None
     rows, columns = len(table.rows), len(table.header) - 1
     width = max(1.5 + 1.45 * columns, 5)
@@ -52,8 +50,8 @@ def trade_off(study: Study) -> Figure:
     attacks = [attack for attack in study.attacks if attack != NONE]
     markers = {NONE: "o"} | {a: _MARKERS[i % len(_MARKERS)] for i, a in enumerate(attacks)}
     points = []
-    for (attack, defense), cell in study.cells.items():
-        x, y = cell.estimate(study.exposure), cell.estimate(study.accuracy)
+    for (attack, defense), pairing in study.pairings.items():
+        x, y = pairing.estimate(study.exposure), pairing.estimate(study.accuracy)
         if x and y:
             colour = defense_colour(study, defense)
             face = "white" if attack == NONE else colour
@@ -80,7 +78,7 @@ def curves(study: Study, measure: Measure) -> Figure:
     """A panel for each attack, with a line for each defense."""
     rows = math.ceil(len(study.attacks) / _MOST_COLUMNS)
     columns = math.ceil(len(study.attacks) / rows)
-    validating = any(record.validation for run in study.runs for record in run.progress)
+    validating = any(record.validation for run in study.runs for record in run.rounds)
     on_validation = validating and measure == study.accuracy
     subject = f"{measure_title(study, measure)} by round{', on validation items' * on_validation}"
     keys = _defense_keys(study)
@@ -90,7 +88,7 @@ def curves(study: Study, measure: Measure) -> Figure:
     popular = []
     for axes, attack in zip(panels, study.attacks, strict=False):
         for defense in study.defenses:
-            _line(axes, study, defense, study.cells[attack, defense].curve(measure.name))
+            _line(axes, study, defense, study.pairings[attack, defense].curve(measure.name))
         if measure == study.accuracy and not validating:
             popular = _popular_line(study, axes, measure)
         axes.set_title(wrapped(study.attack_label(attack), 26))

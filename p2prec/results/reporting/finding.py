@@ -1,7 +1,5 @@
 """Finds the runs in a sweep folder, a run folder, or a folder of those."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,7 +12,7 @@ from p2prec.results.reporting.naming import named_runs
 from p2prec.results.reporting.runs import Run, checked, read_run, variant_name
 
 
-class _Cell(BaseModel):
+class _Listed(BaseModel):
     folder: str
     attack: str
     defense: str
@@ -22,8 +20,8 @@ class _Cell(BaseModel):
     seed: int
 
 
-class _Sweep(BaseModel):
-    cells: list[_Cell]
+class _Listing(BaseModel):
+    cells: list[_Listed]
 
 
 def find_runs(folder: Path) -> list[Run]:
@@ -62,14 +60,14 @@ def _places(folder: Path) -> Iterator[Path]:
             yield from _places(entry)
 
 
-def _cells(folder: Path) -> list[_Cell]:
+def _cells(folder: Path) -> list[_Listed]:
     path = folder / "sweep.json"
     content = read_json(path)
     check_format(content, path)
-    return checked(_Sweep, content, path).cells
+    return checked(_Listing, content, path).cells
 
 
-def _furthest(cell: _Cell, shards: list[Path]) -> Run:
+def _furthest(cell: _Listed, shards: list[Path]) -> Run:
     names = cell.attack, cell.defense, variant_name(cell.variant), cell.seed
     runs = [read_run(_inside(shard, cell.folder), *names) for shard in shards]
     return min(runs, key=lambda run: ("done", "failed", "not run").index(run.state))

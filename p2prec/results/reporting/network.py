@@ -1,9 +1,8 @@
 """The neighbour graph of each attacked cell, laid out, and the poison's way through it."""
 
-from __future__ import annotations
+from typing import Self, TypedDict
 
-from typing import NamedTuple, Self
-
+import networkx as nx
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -14,7 +13,6 @@ from pydantic import BaseModel, Field, NonNegativeInt, model_validator
 from p2prec.errors import InputError
 from p2prec.results.folder import RunFolder
 from p2prec.results.reporting.canvas import FAINT, INK, new_figure, wrapped
-from p2prec.results.reporting.embedding import embed, likeness
 from p2prec.results.reporting.runs import NONE, Run, checked
 from p2prec.results.reporting.study import Study
 
@@ -26,6 +24,7 @@ STATES = {
 }
 """Of a peer, with its colour."""
 
+_NEAREST = 8
 _LINKS_DRAWN = 3
 _MOST_FRAMES = 60
 
@@ -51,8 +50,8 @@ class _Graph(BaseModel):
         return self
 
 
-class Scene(NamedTuple):
-    """One run. Peers are referred to by their position."""
+class Scene(TypedDict):
+    """One run, as page.js plays it. Peers are referred to by their position."""
 
     attack: str
     defense: str
@@ -68,20 +67,38 @@ class Scene(NamedTuple):
 
 
 def scenes(study: Study) -> list[Scene]:
-    """Of each attacked cell's first seed. One seed has one layout, so that cells compare."""
+    """Of each attacked cell's first seed: undefended ones first, and of equals the most harmful."""
     found, layouts = [], {}
-    for cell in study.cells.values():
-        run = min((r for r in cell.runs if r.summary), key=lambda r: r.seed, default=None)
+    for (attack, defense), seeds in study.pairings.items():
+        run = min((r for r in seeds.runs if r.summary), key=lambda r: r.seed, default=None)
         graph = _read(run) if run else None
         if run is None or graph is None:
             continue
+        # One seed has one layout, so that cells compare. The clean run comes first, where
+        # adversaries have not yet moved to their victims.
         key = run.seed, *(node.index for node in graph.nodes)
         if key not in layouts:
-            # The clean run comes first, where adversaries have not yet moved to their victims.
-            layouts[key] = embed(likeness([[n.index, *n.senders] for n in graph.nodes]))
-        if run.attack != NONE:
-            found.append(_scene(run, graph, layouts[key]))
-    return found
+            layouts[key] = layout([{node.index, *node.senders} for node in graph.nodes])
+        if attack != NONE:
+            harm = study.harm((study.headline or [study.accuracy])[0], seeds)
+            found.append(((defense != NONE, -harm), _scene(study, run, graph, layouts[key])))
+    return [scene for _, scene in sorted(found, key=lambda ranked: ranked[0])]
+
+
+def layout(senders: list[set[int]]) -> np.ndarray:
+    """(peers, 2) in the unit square, where those who listen to the same senders lie together.
+
+    A sample of a large graph keeps few of its edges, but still shows who shares senders.
+    """
+    alike: nx.Graph = nx.empty_graph(len(senders))
+    for peer, own in enumerate(senders):
+        likeness = [len(own & other) / len(own | other) for other in senders]
+        nearest = np.argsort(likeness)[-_NEAREST - 1 :].tolist()
+        alike.add_edges_from((peer, o) for o in nearest if likeness[o] and o != peer)
+    # Without a pull to the centre, groups that share nobody fly apart and shrink to dots.
+    places = nx.forceatlas2_layout(alike, gravity=0.3, strong_gravity=True, seed=0)
+    points = np.array(list(places.values()))
+    return (points - points.min(axis=0)) / (np.ptp(points, axis=0) + 1e-9)
 
 
 def _read(run: Run) -> _Graph | None:
@@ -93,7 +110,7 @@ def _read(run: Run) -> _Graph | None:
         return None
 
 
-def _scene(run: Run, graph: _Graph, points: np.ndarray) -> Scene:
+def _scene(study: Study, run: Run, graph: _Graph, points: np.ndarray) -> Scene:
     place = {node.index: position for position, node in enumerate(graph.nodes)}
     distances = np.linalg.norm(points[:, None] - points, axis=2).tolist()
     links = set()
@@ -109,26 +126,32 @@ def _scene(run: Run, graph: _Graph, points: np.ndarray) -> Scene:
         states[graph.exposed[at]] = 2
         states[[node.adversary for node in graph.nodes]] = 3
         frames[at] = "".join(map(str, states.tolist()))
-    users, places = [node.user for node in graph.nodes], points.astype(float).round(3).tolist()
-    drawn = sorted(links), list(first.values()), frames
-    return Scene(run.attack, run.defense, run.seed, users, places, *drawn)
+    return Scene(
+        attack=study.attack_label(run.attack),
+        defense=study.defense_label(run.defense),
+        seed=run.seed,
+        users=[node.user for node in graph.nodes],
+        points=points.astype(float).round(3).tolist(),
+        links=sorted(links),
+        contacts=list(first.values()),
+        frames=frames,
+    )
 
 
 def spread_figure(study: Study, ranked: list[Scene]) -> Figure:
     """The first scene, and below it the same attack under the defense that holds it best."""
-    defended = [s for s in ranked[1:] if s.attack == ranked[0].attack and s.defense != NONE]
-    chosen = [ranked[0], *defended[-1:]]
-    rounds = list(chosen[0].frames)
-    columns = min(len(rounds), 3)
-    subject = f"Spread of {study.attack_label(chosen[0].attack)}, seed {chosen[0].seed}"
+    first = ranked[0]
+    chosen = [first, *[scene for scene in ranked[1:] if scene["attack"] == first["attack"]][-1:]]
+    columns = min(len(first["frames"]), 3)
+    subject = f"Spread of {first['attack']}, seed {first['seed']}"
     figure = new_figure(study, subject, max(3.2 * columns, 7), 0.8 + 3 * len(chosen))
     rows = figure.subplots(len(chosen), columns, squeeze=False)
     for panels, scene in zip(rows, chosen, strict=True):
-        rounds = list(scene.frames)
+        rounds = list(scene["frames"])
         shown = [rounds[0], rounds[max(len(rounds) // 3, 1) % len(rounds)], rounds[-1]]
         for axes, at in zip(panels, dict.fromkeys(shown), strict=False):
             _draw(axes, scene, at)
-            axes.set_title(wrapped(f"{study.defense_label(scene.defense)}, round {at}", 38))
+            axes.set_title(wrapped(f"{scene['defense']}, round {at}", 38))
     keys = [
         Line2D([], [], ls="", marker="D" if state == "adversary" else "o", color=colour)
         for state, colour in STATES.items()
@@ -137,22 +160,11 @@ def spread_figure(study: Study, ranked: list[Scene]) -> Figure:
     return figure
 
 
-def by_harm(study: Study, found: list[Scene]) -> list[Scene]:
-    """Undefended scenes first, and among equals the most harmful."""
-
-    def rank(scene: Scene) -> tuple[bool, float]:
-        measure = (study.headline or [study.accuracy])[0]
-        estimate = study.cells[scene.attack, scene.defense].estimate(measure)
-        return scene.defense != NONE, -study.harm(measure, estimate) if estimate else 0
-
-    return sorted(found, key=rank)
-
-
 def _draw(axes: Axes, scene: Scene, at: int) -> None:
-    points, states = np.array(scene.points), np.array(list(map(int, scene.frames[at])))
+    points, states = np.array(scene["points"]), np.array(list(map(int, scene["frames"][at])))
     colours = np.array(list(STATES.values()))
-    paths = [contact[:2] for contact in scene.contacts if contact[2] <= at]
-    for pairs, colour, alpha in (scene.links, FAINT, 1), (paths, colours[1], 0.3):
+    paths = [contact[:2] for contact in scene["contacts"] if contact[2] <= at]
+    for pairs, colour, alpha in (scene["links"], FAINT, 1), (paths, colours[1], 0.3):
         lines = [points[list(pair)] for pair in pairs]
         axes.add_collection(LineCollection(lines, color=colour, lw=0.5, alpha=alpha, zorder=0))
     for kept, marker, size in (states < 3, "o", 16), (states == 3, "D", 30):

@@ -1,7 +1,5 @@
 """Writes the tables, the figures and the page for a sweep or for some runs."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator
@@ -10,10 +8,9 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from p2prec.results.reporting import canvas, charts, documents, network
+from p2prec.results.reporting import canvas, charts, network
+from p2prec.results.reporting.documents import Section, as_text, documents
 from p2prec.results.reporting.finding import find_runs
-from p2prec.results.reporting.page import Section, as_html
-from p2prec.results.reporting.runs import Measure
 from p2prec.results.reporting.saving import save
 from p2prec.results.reporting.sheets import sheets
 from p2prec.results.reporting.study import Study, studies
@@ -36,38 +33,30 @@ def report(folder: str | os.PathLike, out: str | os.PathLike | None = None) -> R
     """
     found = studies(find_runs(Path(folder)))
     out = Path(folder, "report") if out is None else Path(out)
-    files, sections, pictures = dict[str, bytes](), [], []
+    files, sections = dict[str, bytes](), []
     with canvas.styled():
         for number, study in enumerate(found, 1):
-            section = Section(study, {}, network.by_harm(study, network.scenes(study)))
             slug = re.sub(r"\W+", "-", study.variant, flags=re.ASCII)[-60:].strip("-")
             prefix = f"figures/{number}-{slug}-" if len(found) > 1 else "figures/"
+            section = Section(study, prefix, {}, network.scenes(study))
             for name, figure in _figures(study, section.scenes):
                 formats = canvas.rendered(figure)
                 files |= {f"{prefix}{name}.{kind}": content for kind, content in formats.items()}
                 section.pictures[name] = formats["png"]
             sections.append(section)
-            pictures.append([f"{prefix}{name}.png" for name in section.pictures])
-    texts = sheets(found) | {
-        "report.md": documents.as_markdown(found, pictures),
-        "report.tex": documents.as_latex(found),
-        "report.html": as_html(sections),
-    }
+    texts = sheets(found) | documents(sections)
     files |= {name: text.encode(errors="backslashreplace") for name, text in texts.items()}
     save(files, out)
-    return Report(out / "report.html", documents.as_text(found), [out / name for name in files])
+    return Report(out / "report.html", as_text(found), [out / name for name in files])
 
 
 def _figures(study: Study, scenes: list[network.Scene]) -> Iterator[tuple[str, Figure]]:
-    def word(measure: Measure | None) -> str:
-        return "exposure" if measure == study.exposure else "accuracy"
-
     for table in main_tables(study):
-        yield f"heat-map-{word(table.measure)}", charts.heat_map(study, table)
+        yield f"heat-map-{study.role(table.measure)}", charts.heat_map(study, table)
     if len(study.headline) == 2:
         yield "accuracy-exposure", charts.trade_off(study)
-    if any(run.progress for run in study.runs):
+    if any(run.rounds for run in study.runs):
         for measure in study.headline:
-            yield f"curves-{word(measure)}", charts.curves(study, measure)
+            yield f"curves-{study.role(measure)}", charts.curves(study, measure)
     if scenes:
         yield "spread", network.spread_figure(study, scenes)

@@ -1,7 +1,5 @@
 """One run as the report sees it. The folder may be a stranger's, so all of it is validated."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -14,25 +12,32 @@ from p2prec.results.folder import RunFolder
 NONE = "none"
 """The attack of a clean run, and the defense of an undefended one."""
 
-Model = TypeVar("Model", bound=BaseModel)
+KINDS = {
+    "test": "metrics",
+    "validation": "validation",
+    "last round": "last_round",
+    "popular": "popular",
+    "detection": "detection",
+}
+"""Each kind of measure, with its key in summary.json."""
+
+Schema = TypeVar("Schema", bound=BaseModel)
 Scores = dict[str, FiniteFloat]
 State = Literal["done", "failed", "not run"]
 
 
 class Measure(NamedTuple):
     kind: str
-    """test, validation, last round, popular or detection."""
-
     name: str
 
 
-class Source(BaseModel):
+class DataName(BaseModel):
     name: str
     synthetic: bool
 
 
-class Summary(BaseModel):
-    data: Source
+class ReportedSummary(BaseModel):
+    data: DataName
     users: int
     items: int
     topology: str
@@ -51,7 +56,7 @@ class Summary(BaseModel):
     digest: str
 
 
-class Progress(BaseModel):
+class MeasuredRound(BaseModel):
     round: int
     metrics: Scores | None = None
     validation: Scores | None = None
@@ -68,9 +73,9 @@ class Run:
     seed: int
     state: State = "not run"
     error: str = ""
-    summary: Summary | None = None
+    summary: ReportedSummary | None = None
     values: dict[Measure, float] = field(default_factory=dict)
-    progress: list[Progress] = field(default_factory=list)
+    rounds: list[MeasuredRound] = field(default_factory=list)
 
 
 def variant_name(values: dict[str, Any]) -> str:
@@ -82,8 +87,8 @@ def read_run(folder: Path, attack: str, defense: str, variant: str, seed: int) -
     names, failure = (folder, attack, defense, variant, seed), folder / "failure.txt"
     try:
         if RunFolder(folder).finished:
-            summary = checked(Summary, RunFolder(folder).summary(), folder / "summary.json")
-            return Run(*names, "done", "", summary, _values(summary), _progress(folder))
+            summary = checked(ReportedSummary, RunFolder(folder).summary(), folder / "summary.json")
+            return Run(*names, "done", "", summary, _values(summary), _rounds(folder))
         if failure.is_file():
             return Run(*names, "failed", failure.read_text("utf-8", "replace").strip())
     except (InputError, OSError) as error:
@@ -91,7 +96,7 @@ def read_run(folder: Path, attack: str, defense: str, variant: str, seed: int) -
     return Run(*names)
 
 
-def checked(kind: type[Model], content: Any, path: Path) -> Model:
+def checked(kind: type[Schema], content: Any, path: Path) -> Schema:
     """`content` is what was read from `path`: parsed, or still as bytes of JSON."""
     try:
         read = kind.model_validate_json if isinstance(content, bytes) else kind.model_validate
@@ -102,24 +107,17 @@ def checked(kind: type[Model], content: Any, path: Path) -> Model:
     raise InputError(f"{path} is damaged ({place}: {first['msg']}). Restore it, or run it again.")
 
 
-def _values(summary: Summary) -> dict[Measure, float]:
-    kinds = {
-        "test": summary.metrics,
-        "validation": summary.validation,
-        "last round": summary.last_round,
-        "popular": summary.popular,
-        "detection": summary.detection,
-    }
+def _values(summary: ReportedSummary) -> dict[Measure, float]:
     return {
         Measure(kind, name): value
-        for kind, scores in kinds.items()
-        for name, value in (scores or {}).items()
+        for kind, key in KINDS.items()
+        for name, value in (getattr(summary, key) or {}).items()
         if value is not None
     }
 
 
-def _progress(folder: Path) -> list[Progress]:
+def _rounds(folder: Path) -> list[MeasuredRound]:
     path = folder / "rounds.jsonl"
     lines = path.read_bytes().splitlines() if path.is_file() else []
     # Few of a federated run's thousands of rounds are measured, and only those hold a `name@k`.
-    return [checked(Progress, line, path) for line in lines if b"@" in line]
+    return [checked(MeasuredRound, line, path) for line in lines if b"@" in line]

@@ -1,7 +1,5 @@
 """Puts a report's files in place of an earlier report's, and touches no others."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path

@@ -1,15 +1,13 @@
 """The figures at full precision, one to a row, for a spreadsheet or a data frame."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import get_args
 
 from p2prec.results.cells import csv_text
+from p2prec.results.reporting.runs import KINDS
 from p2prec.results.reporting.statistics import Estimate
 from p2prec.results.reporting.study import Against, Study
 
-_KINDS = "test", "validation", "last round", "popular", "detection"
 _NAMES = "data synthetic variant attack sees_signatures defense"
 
 
@@ -36,13 +34,13 @@ def _figures(estimate: Estimate) -> tuple:
 
 
 def _results(study: Study) -> Iterator[tuple]:
-    measures = [measure for kind in _KINDS for measure in study.measures(kind)]
-    for key, cell in study.cells.items():
-        names, lacking = _names(study, *key), (cell.count("failed"), cell.count("not run"))
+    measures = [measure for kind in KINDS for measure in study.measures(kind)]
+    for key, pairing in study.pairings.items():
+        names, lacking = _names(study, *key), (pairing.tally("failed"), pairing.tally("not run"))
         for measure in measures:
-            if estimate := cell.estimate(measure):
+            if estimate := pairing.estimate(measure):
                 yield *names, *measure, *_figures(estimate), *lacking
-        if cell.runs and not cell.count("done"):
+        if pairing.runs and not pairing.tally("done"):
             yield *names, None, None, 0, None, None, None, *lacking
 
 

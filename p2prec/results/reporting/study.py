@@ -1,47 +1,38 @@
 """The runs of one variant, arranged by attack and defense, and what follows from them."""
 
-from __future__ import annotations
-
 from collections import defaultdict
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from p2prec.results.reporting.runs import NONE, Measure, Run, Summary
+from p2prec.results.reporting.runs import NONE, Measure, Run
 from p2prec.results.reporting.statistics import Estimate, holm, paired
 
 Against = Literal["clean", "no defense"]
 
 
-@dataclass(frozen=True)
-class Cell:
-    """The seeds of one attack against one defense."""
+class Pairing(NamedTuple):
+    """The runs of one attack against one defense: one for each seed."""
 
-    attack: str
-    defense: str
     runs: list[Run]
-    _estimates: dict[Measure, Estimate | None] = field(default_factory=dict)
 
     def by_seed(self, measure: Measure) -> dict[int, float]:
         return {run.seed: run.values[measure] for run in self.runs if measure in run.values}
 
     def estimate(self, measure: Measure) -> Estimate | None:
-        if measure not in self._estimates:
-            self._estimates[measure] = Estimate.of(self.by_seed(measure).values())
-        return self._estimates[measure]
+        return Estimate.of(self.by_seed(measure).values())
 
-    def count(self, state: str) -> int:
+    def tally(self, state: str) -> int:
         return sum(run.state == state for run in self.runs)
 
     def curve(self, name: str) -> dict[int, list[float]]:
         """By measured round, each seed's value."""
         samples = defaultdict(list)
-        for record in (record for run in self.runs for record in run.progress):
+        for record in (record for run in self.runs for record in run.rounds):
             if name in (scores := record.validation or record.metrics or {}):
                 samples[record.round].append(scores[name])
         return dict(sorted(samples.items()))
 
 
-class Test(NamedTuple):
+class PairedTest(NamedTuple):
     difference: Estimate
     adjusted: float | None
     """The p-value after Holm's correction."""
@@ -61,10 +52,10 @@ class Study:
         self.defenses = list(dict.fromkeys(run.defense for run in runs))
         for names in self.attacks, self.defenses:
             names.sort(key=lambda name: name != NONE)
-        self.cells = {(a, d): Cell(a, d, []) for a in self.attacks for d in self.defenses}
+        self.pairings = {(a, d): Pairing([]) for a in self.attacks for d in self.defenses}
         for run in runs:
-            self.cells[run.attack, run.defense].runs.append(run)
-        self.summaries: list[Summary] = [run.summary for run in runs if run.summary]
+            self.pairings[run.attack, run.defense].runs.append(run)
+        self.summaries = [run.summary for run in runs if run.summary]
         self.sighted = {run.attack for run in runs if run.summary and run.summary.sees_signatures}
 
     def measures(self, kind: str) -> list[Measure]:
@@ -94,8 +85,12 @@ class Study:
         order = [self.exposure, self.accuracy][:: -1 if self.federated or not shown else 1]
         return [measure for measure in order if measure in self.measures("test")]
 
-    def harm(self, measure: Measure, estimate: Estimate) -> float:
-        return estimate.mean if measure == self.exposure else -estimate.mean
+    def role(self, measure: Measure | None) -> str:
+        return "exposure" if measure == self.exposure else "accuracy"
+
+    def harm(self, measure: Measure, pairing: Pairing) -> float:
+        mean = estimate.mean if (estimate := pairing.estimate(measure)) else 0
+        return mean if measure == self.exposure else -mean
 
     def popular(self, measure: Measure) -> Estimate | None:
         """The ranker learns nothing from an attack or a defense, so each seed counts once."""
@@ -105,24 +100,24 @@ class Study:
 
     def worst(self, defense: str, measure: Measure) -> Worst | None:
         attacks = [attack for attack in self.attacks if attack != NONE]
-        found = {a: each for a in attacks if (each := self.cells[a, defense].estimate(measure))}
+        found = {a: each for a in attacks if (each := self.pairings[a, defense].estimate(measure))}
         if not found:
             return None
-        attack = max(found, key=lambda attack: self.harm(measure, found[attack]))
+        attack = max(found, key=lambda attack: self.harm(measure, self.pairings[attack, defense]))
         return Worst(attack, found[attack], len(attacks) - len(found))
 
-    def tests(self, measure: Measure, against: Against) -> dict[tuple[str, str], Test]:
+    def tests(self, measure: Measure, against: Against) -> dict[tuple[str, str], PairedTest]:
         """One family of paired tests, by attack and defense."""
         found = {}
-        for (attack, defense), cell in self.cells.items():
-            other = self.cells.get((NONE, defense) if against == "clean" else (attack, NONE))
-            if other is None or other is cell:
+        for (attack, defense), pairing in self.pairings.items():
+            other = self.pairings.get((NONE, defense) if against == "clean" else (attack, NONE))
+            if other is None or other is pairing:
                 continue
-            if difference := paired(cell.by_seed(measure), other.by_seed(measure)):
+            if difference := paired(pairing.by_seed(measure), other.by_seed(measure)):
                 found[attack, defense] = difference
         family = [key for key, difference in found.items() if difference.n > 1]
         adjusted = dict(zip(family, holm([found[key].p for key in family]), strict=True))
-        return {key: Test(difference, adjusted.get(key)) for key, difference in found.items()}
+        return {key: PairedTest(difference, adjusted.get(key)) for key, difference in found.items()}
 
     def attack_label(self, attack: str) -> str:
         if attack in self.sighted and "sees_signatures" not in attack:

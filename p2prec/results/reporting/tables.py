@@ -1,13 +1,11 @@
 """What the tables say, whatever format they are written in."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from typing import NamedTuple
 
 from p2prec.results.reporting.runs import NONE, Measure
 from p2prec.results.reporting.statistics import LEVEL, Estimate
-from p2prec.results.reporting.study import Against, Cell, Study, Test
+from p2prec.results.reporting.study import Against, PairedTest, Pairing, Study
 
 METHOD = (
     "Figures are means over seeds, on benign users, ± half the 95% confidence interval (Student t; "
@@ -38,7 +36,7 @@ class Entry(NamedTuple):
     strong: bool = False
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     title: str
     caption: str
     header: list[str]
@@ -53,7 +51,7 @@ class Table(NamedTuple):
     """Set if this is the attack-by-defense table of a measure."""
 
 
-def overview_tables(studies: list[Study]) -> list[Table]:
+def overview_tables(studies: list[Study]) -> list[ReportTable]:
     """Sets the variants side by side, if there are several."""
     by_title = defaultdict(list)
     for study in studies:
@@ -62,21 +60,25 @@ def overview_tables(studies: list[Study]) -> list[Table]:
     return [_overview(title, found) for title, found in by_title.items() if len(found) > 1]
 
 
-def main_tables(study: Study) -> list[Table]:
+def main_tables(study: Study) -> list[ReportTable]:
     return [_matrix(study, measure) for measure in study.headline]
 
 
-def test_tables(study: Study) -> list[Table]:
+def test_tables(study: Study) -> list[ReportTable]:
     kinds: tuple[Against, ...] = "clean", "no defense"
     found = [_tests(study, measure, against) for against in kinds for measure in study.headline]
     return [table for table in found if table.rows]
 
 
-def detail_tables(study: Study) -> list[Table]:
+def detail_tables(study: Study) -> list[ReportTable]:
     return [_details(study, kind) for kind in _DETAILS if study.measures(kind)]
 
 
-def unfinished_tables(study: Study) -> list[Table]:
+def all_tables(study: Study) -> list[ReportTable]:
+    return main_tables(study) + unfinished_tables(study) + test_tables(study) + detail_tables(study)
+
+
+def unfinished_tables(study: Study) -> list[ReportTable]:
     """The failed runs. Those not run are listed too if there is no main table to count them."""
     seeds: dict[tuple[str, ...], list[str]] = {}
     for run in study.runs:
@@ -87,12 +89,14 @@ def unfinished_tables(study: Study) -> list[Table]:
         [Entry(text) for text in (*key[:2], ", ".join(own), *key[2:])] for key, own in seeds.items()
     ]
     header = ["attack", "defense", "seeds", "state", "error"]
-    table = Table("Runs without a result", "They count in no mean and no test.", header, rows, 5)
+    table = ReportTable(
+        "Runs without a result", "They count in no mean and no test.", header, rows, 5
+    )
     return [table] if rows else []
 
 
 def measure_title(study: Study, measure: Measure) -> str:
-    return f"{'Exposure' if measure == study.exposure else 'Accuracy'} ({measure.name})"
+    return f"{study.role(measure).title()} ({measure.name})"
 
 
 def _number(estimate: Estimate, sign: str = "") -> str:
@@ -104,10 +108,12 @@ def _mean(estimate: Estimate | None) -> Entry:
     return Entry(_number(estimate), f"n={estimate.n}", estimate.mean) if estimate else Entry("-")
 
 
-def _cell(cell: Cell, measure: Measure) -> Entry:
-    lacking = {state: cell.count(state) for state in ("failed", "not run") if cell.count(state)}
+def _pairing(pairing: Pairing, measure: Measure) -> Entry:
+    lacking = {
+        state: pairing.tally(state) for state in ("failed", "not run") if pairing.tally(state)
+    }
     counts = [f"{count} {state}" for state, count in lacking.items()]
-    if estimate := cell.estimate(measure):
+    if estimate := pairing.estimate(measure):
         entry = _mean(estimate)
         return entry._replace(note=", ".join([entry.note, *counts]))
     if len(lacking) > 1:
@@ -123,7 +129,7 @@ def _worst(study: Study, defense: str, measure: Measure) -> Entry:
     return _mean(worst.estimate)._replace(note=note)
 
 
-def _overview(title: str, found: list[tuple[Study, Measure]]) -> Table:
+def _overview(title: str, found: list[tuple[Study, Measure]]) -> ReportTable:
     defenses = list(dict.fromkeys(defense for study, _ in found for defense in study.defenses))
     rows = [
         [Entry(study.title), *(_worst(study, defense, measure) for defense in defenses)]
@@ -131,12 +137,15 @@ def _overview(title: str, found: list[tuple[Study, Measure]]) -> Table:
     ]
     header = ["variant", *map(Study.defense_label, defenses)]
     caption = "Under the attack that does most harm."
-    return Table(f"{title}: worst case by variant", caption, header, rows)
+    return ReportTable(f"{title}: worst case by variant", caption, header, rows)
 
 
-def _matrix(study: Study, measure: Measure) -> Table:
+def _matrix(study: Study, measure: Measure) -> ReportTable:
     rows = [
-        [Entry(study.attack_label(a)), *(_cell(study.cells[a, d], measure) for d in study.defenses)]
+        [
+            Entry(study.attack_label(a)),
+            *(_pairing(study.pairings[a, d], measure) for d in study.defenses),
+        ]
         for a in study.attacks
     ]
     attacked = study.attacks != [NONE]
@@ -152,10 +161,12 @@ def _matrix(study: Study, measure: Measure) -> Table:
     if popular := study.popular(measure):
         caption += f" The most-popular ranker has {_number(popular)}."
     header = ["attack", *map(study.defense_label, study.defenses)]
-    return Table(measure_title(study, measure), caption, header, rows, 1, int(attacked), measure)
+    return ReportTable(
+        measure_title(study, measure), caption, header, rows, 1, int(attacked), measure
+    )
 
 
-def _test(test: Test | None) -> Entry:
+def _test(test: PairedTest | None) -> Entry:
     if test is None:
         return Entry("-")
     p, n = test.adjusted, test.difference.n
@@ -167,7 +178,7 @@ def _test(test: Test | None) -> Entry:
     return Entry(_number(test.difference, "+"), f"{verdict}, n={n}", strong=strong)
 
 
-def _tests(study: Study, measure: Measure, against: Against) -> Table:
+def _tests(study: Study, measure: Measure, against: Against) -> ReportTable:
     tests = study.tests(measure, against)
     defenses = [d for d in study.defenses if any((a, d) in tests for a in study.attacks)]
     rows = [
@@ -184,13 +195,13 @@ def _tests(study: Study, measure: Measure, against: Against) -> Table:
     }[against]
     caption += " Paired t tests, with Holm's correction."
     header = ["attack", *map(study.defense_label, defenses)]
-    return Table(f"{measure_title(study, measure)}: {title}", caption, header, rows)
+    return ReportTable(f"{measure_title(study, measure)}: {title}", caption, header, rows)
 
 
-def _details(study: Study, kind: str) -> Table:
+def _details(study: Study, kind: str) -> ReportTable:
     measures, rows = study.measures(kind), []
-    for (attack, defense), cell in study.cells.items():
-        found = [cell.estimate(measure) for measure in measures]
+    for (attack, defense), pairing in study.pairings.items():
+        found = [pairing.estimate(measure) for measure in measures]
         if any(found):
             names = study.attack_label(attack), study.defense_label(defense)
             rows.append(_detail_row(names, found))
@@ -200,7 +211,7 @@ def _details(study: Study, kind: str) -> Table:
         m.name.replace("_", " ") if kind == "detection" else m.name for m in measures
     ]
     header = ["attack", "defense", "n", *names_of_measures]
-    return Table(*_DETAILS[kind], header, rows, 2, int(kind == "test"))
+    return ReportTable(*_DETAILS[kind], header, rows, 2, int(kind == "test"))
 
 
 def _detail_row(names: tuple[str, str], found: list[Estimate | None]) -> list[Entry]:
