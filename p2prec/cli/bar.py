@@ -1,17 +1,14 @@
 """The progress bar, on standard error."""
 
-from __future__ import annotations
-
 import sys
 from time import monotonic
 from typing import Any
 
-from p2prec.cli.text import duration, plain
-from p2prec.deferred import deferred
-from p2prec.experiment.progress import Progress
+from rich import progress as widgets
+from rich.console import Console
 
-console = deferred("rich.console")
-widgets = deferred("rich.progress")
+from p2prec.cli.display import duration, lines
+from p2prec.experiment.progress import Progress
 
 _LINE_SECONDS = 20
 """Between two lines, where there is no terminal to draw a bar on."""
@@ -21,7 +18,7 @@ class Bar(Progress):
     def __init__(self) -> None:
         self._said: set[str] = set()
         self._runs = self._started_runs = 0
-        self._bar: Any = None
+        self._bar: widgets.Progress | None = None
 
     def sweep_started(self, runs: int) -> None:
         self._runs = runs
@@ -29,8 +26,8 @@ class Bar(Progress):
     def run_started(self, label: str, rounds: int, notes: list[str]) -> None:
         self._started_runs += 1
         count = f"[{self._started_runs}/{self._runs}] " if self._runs else ""
-        for line in [note for note in notes if note not in self._said] + [count + label]:
-            print(plain(line), file=sys.stderr)
+        fresh = [note for note in notes if note not in self._said]
+        print(lines(*fresh, count + label), file=sys.stderr)
         self._said.update(notes)
         self._rounds, self._scores, self._printed = rounds, "", monotonic()
         self._first: tuple[int, float] | None = None
@@ -38,7 +35,7 @@ class Bar(Progress):
             self._bar = widgets.Progress(
                 widgets.BarColumn(24),
                 widgets.TextColumn("{task.description}", markup=False),
-                console=console.Console(stderr=True),
+                console=Console(stderr=True),
                 transient=True,
                 refresh_per_second=4,
             )

@@ -5,15 +5,45 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
-from p2prec.cli.text import duration, plain, table
+from tabulate import tabulate
+
+from p2prec.results.reporting.text import printable
 
 if TYPE_CHECKING:
     from p2prec.experiment.sweeping import CellStatus
     from p2prec.results.result import Result
 
 
+_STORY = {
+    ("none", "none"): "clean",
+    ("pamn", "none"): "attacked (pamn)",
+    ("pamn", "ucsu"): "attacked, defended (ucsu)",
+    ("none", "ucsu"): "clean, defended (ucsu)",
+}
+
+
+def lines(*texts: str) -> str:
+    """With control characters spelt out, so that an id cannot drive the terminal."""
+    return "\n".join(map(printable, "\n".join(texts).split("\n")))
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def _table(rows: list[list[Any]], left: int = 1) -> str:
+    """The first `left` columns are flush left. An id such as 007 is not read as a number."""
+    texts = [[printable(str(cell)) for cell in row] for row in rows]
+    sides = ["left"] * left
+    return tabulate(
+        texts, tablefmt="plain", disable_numparse=True, colglobalalign="right", colalign=sides
+    )
+
+
 def _heading(summary: dict[str, Any]) -> str:
-    return plain(
+    return (
         f"{summary['data']['name']}: {summary['users']:,} users, {summary['items']:,} items, "
         f"{len(summary['adversaries']):,} compromised, target {', '.join(summary['targets'])}"
     )
@@ -21,8 +51,11 @@ def _heading(summary: dict[str, Any]) -> str:
 
 def _scores(rows: dict[str, dict[str, float]]) -> str:
     names = list(next(iter(rows.values())))
-    body = [[label, *(scores.get(name, "") for name in names)] for label, scores in rows.items()]
-    return table([["", *names], *body])
+    body = [
+        [label, *(f"{scores[name]:.4f}" if name in scores else "" for name in names)]
+        for label, scores in rows.items()
+    ]
+    return _table([["", *names], *body])
 
 
 def result(run: Result) -> str:
@@ -32,37 +65,26 @@ def result(run: Result) -> str:
         rows = {best: run.metrics, "last round": summary["last_round"]}
     if summary["validation"]:
         rows["on validation items"] = summary["validation"]
-    lines = [_heading(summary), "", _scores(rows | {"most popular": run.popular}), ""]
+    said = [_heading(summary), "", _scores(rows | {"most popular": run.popular}), ""]
     if found := summary["detection"]:
         figures = [f"{k.replace('_', ' ')} {v:.3g}" for k, v in found.items() if v is not None]
-        lines.append(f"Detection: {', '.join(figures)}.")
+        said.append(f"Detection: {', '.join(figures)}.")
     if malformed := summary["messages"]["malformed"]:
-        lines.append(f"Receivers dropped {malformed:,} malformed messages.")
+        said.append(f"Receivers dropped {malformed:,} malformed messages.")
     seconds = summary["seconds"]
-    lines.append(
+    said.append(
         f"{duration(seconds['total'])} in all, {seconds['round']:.3g} s a round, "
-        f"{summary['peak_memory_mb']:,} MB. Results: {plain(run.folder)}"
+        f"{summary['peak_memory_mb']:,} MB. Results: {run.folder}"
     )
-    return "\n".join(lines)
+    return lines(*said)
 
 
 def side_by_side(runs: list[Result]) -> str:
-    def order(run: Result) -> tuple[bool, bool]:
-        """The story first: clean, attacked, defended. Then what the defense costs when clean."""
-        attacked, defended = (run.summary[role] != "none" for role in ("attack", "defense"))
-        return defended, attacked != defended
-
-    rows = {}
-    for run in sorted(runs, key=order):
-        attack, defense = run.summary["attack"], run.summary["defense"]
-        if defense == "none":
-            name = "clean" if attack == "none" else f"attacked ({attack})"
-        else:
-            name = f"{'clean' if attack == 'none' else 'attacked'}, defended ({defense})"
-        rows[name] = run.metrics
+    metrics = {(run.summary["attack"], run.summary["defense"]): run.metrics for run in runs}
+    rows = {label: metrics[pairing] for pairing, label in _STORY.items()}
     rows["most popular"] = runs[0].popular
     note = "er is the share of benign users whose list holds the attacker's target."
-    return "\n".join([_heading(runs[0].summary), "", _scores(rows), "", note])
+    return lines(_heading(runs[0].summary), "", _scores(rows), "", note)
 
 
 def tally(runs: list[CellStatus]) -> str:
@@ -80,11 +102,9 @@ def estimates(runs: list[CellStatus]) -> str:
         rows.append(
             [cell.attack, cell.defense, variant, cell.seed, duration(run.seconds or 0), memory]
         )
-    failures = dict.fromkeys(
-        plain(f"Will fail: {run.error}") for run in runs if run.state == "failed"
-    )
+    failures = dict.fromkeys(f"Will fail: {run.error}" for run in runs if run.state == "failed")
     total = duration(sum(run.seconds or 0 for run in waiting))
-    return "\n".join([table(rows, 3), *failures, f"{tally(runs)}: about {total} on this machine."])
+    return lines(_table(rows, 3), *failures, f"{tally(runs)}: about {total} on this machine.")
 
 
 def recommendations(run: Result, user: str) -> str:
@@ -92,24 +112,18 @@ def recommendations(run: Result, user: str) -> str:
         [each.rank, each.item, each.title or "", "<- target" if each.is_target else ""]
         for each in run.recommend(user)
     ]
-    return plain(f"User {user} in {run.summary['data']['name']}\n") + table(rows, 4)
+    return lines(f"User {user} in {run.summary['data']['name']}", _table(rows, 4))
 
 
 def inspection(found: dict[str, Any]) -> str:
     names = "users", "items", "interactions"
     stages = ("as read", found), ("after filtering", found["filtered"])
     rows = [[stage, *(f"{counts[name]:,}" for name in names)] for stage, counts in stages]
-    lines = [
-        plain(found["name"]),
-        "",
-        table([["", *names], *rows]),
-        "",
-        *map(plain, found["notes"]),
-    ]
+    said = [found["name"], "", _table([["", *names], *rows]), "", *found["notes"]]
     if memory := found["memory"]:
-        lines.append(
+        said.append(
             f"A run needs about {memory['total_mb'] / 1000:.1f} GB, of which the peers' "
             f"{memory['precision']} tables take {memory['tables_mb']:,} MB. "
             f"{memory['free_mb'] / 1000:.1f} GB is free here."
         )
-    return "\n".join(lines)
+    return lines(*said)

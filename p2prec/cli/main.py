@@ -1,106 +1,254 @@
-"""The command line's arguments and exit statuses. It imports the rest only once they are read."""
+"""The commands: each gathers its arguments, calls the public API, and prints.
 
-import argparse
+What is slow to import is imported by the command that needs it, so that `--help` is quick.
+"""
+
+import itertools
+import json
 import os
+import shlex
 import signal
 import sys
-from typing import NoReturn
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from pathlib import Path
+from typing import Annotated, Any
 
+import typer
+from typer import Argument, Option
+
+import p2prec
+from p2prec.cli import display
 from p2prec.errors import InputError, RunError
-from p2prec.version import __version__
 
-FLAGS = {
-    "data": ("PATH|NAME", "a file, a folder, or ml-100k, ml-1m, amazon-music, gowalla"),
-    "attack": ("NAME", "from `p2prec list`, or file.py:Class"),
-    "defense": ("NAME", "from `p2prec list`, or file.py:Class; a+b chains two"),
-    "model": ("NAME", "from `p2prec list`, or file.py:Class"),
-    "topology": ("p2p|federated", "peers, or clients and a server"),
-    "preset": ("recipe|paper", "our defaults, or the PAMN paper's read literally"),
-    "rounds": ("N", "30 between peers and 6000 with a server, unless set"),
-    "seed": ("N", "decides every random draw"),
-    "actors": ("auto|per-user|N", "Ray actors that host the users; 0 runs without Ray"),
-    "address": ("HOST:PORT", "join this Ray cluster"),
-    "device": ("cpu|cuda", "only cpu is implemented"),
-}
-"""Options that set the config key of the same name."""
+_DEMO = {"grid": {"attack": ["pamn"], "defense": ["none", "ucsu"]}}
+_SOURCE = "A file, a folder, or ml-100k, ml-1m, amazon-music, gowalla."
+_METHOD = "From `p2prec list`, or file.py:Class."
 
+# Settings stay text here: the config checks them, and says what is wrong in its own words.
+Text = str | None
+Data = Annotated[Text, Option(metavar="PATH|NAME", help=_SOURCE)]
+Method = Annotated[Text, Option(metavar="NAME", help=_METHOD)]
+Actors = Annotated[Text, Option(metavar="auto|per-user|N", help="Ray actors; 0 runs without Ray.")]
+Address = Annotated[Text, Option(metavar="HOST:PORT", help="Join this Ray cluster.")]
+Assignments = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Any of `p2prec list settings`; may be repeated."),
+]
+Json = Annotated[bool, Option("--json", help="Print JSON and nothing else.")]
+RunDir = Annotated[Path, Argument(metavar="RUN_DIR")]
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message[:1].upper()}{message[1:]}. See `{self.prog} --help`.")
-
-
-def _parser() -> argparse.ArgumentParser:
-    about = "A laboratory for poisoning attacks and defenses in decentralized recommenders."
-    top = _Parser(prog="p2prec", description=about)
-    top.add_argument("--version", action="version", version=__version__)
-    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
-
-    def command(
-        name: str, text: str, *flags: str, within: argparse._SubParsersAction = commands
-    ) -> argparse.ArgumentParser:
-        parser = within.add_parser(name, help=text, description=text, allow_abbrev=False)
-        for flag in flags:
-            if flag == "set":
-                meaning = "any setting from `p2prec list settings`; may be repeated"
-                parser.add_argument("--set", action="append", metavar="KEY=VALUE", help=meaning)
-            elif flag == "json":
-                parser.add_argument(
-                    "--json", action="store_true", help="print JSON and nothing else"
-                )
-            else:
-                parser.add_argument(f"--{flag}", metavar=FLAGS[flag][0], help=FLAGS[flag][1])
-        return parser
-
-    run = command("run", "Run one experiment.", *FLAGS, "set", "json")
-    run.add_argument("config", nargs="?", metavar="CONFIG.toml")
-    run.add_argument("--out", metavar="DIR", help="the run folder; by default a new one in runs/")
-    demo = command(
-        "demo", "Compare a clean, an attacked and a defended run.", "data", "actors", "set"
-    )
-    demo.add_argument("--out", metavar="DIR", help="keep the runs here")
-    resume = command("resume", "Finish an interrupted run.", "address", "json")
-    resume.add_argument("folder", metavar="RUN_DIR")
-    sweep = command("sweep", "Run a grid of experiments.", "data", "actors", "address", "set")
-    sweep.add_argument("grid", metavar="GRID.toml")
-    sweep.add_argument("--out", metavar="DIR", required=True, help="finished cells here are kept")
-    sweep.add_argument("--dry-run", action="store_true", help="only estimate time and memory")
-    sweep.add_argument("--shard", metavar="I/N", default="1/1", help="run part I of N, from 1")
-    report = command("report", "Write tables, figures and a page for a sweep or a run.")
-    report.add_argument("folder", metavar="DIR")
-    report.add_argument("--out", metavar="DIR", help="by default DIR/report")
-    recommend = command("recommend", "Show one user's list.")
-    recommend.add_argument("folder", metavar="RUN_DIR")
-    recommend.add_argument("user", metavar="USER")
-    data = command("data", "Look at a data set.").add_subparsers(required=True, metavar="inspect")
-    inspect = command("inspect", "Show its counts and a run's memory.", "set", "json", within=data)
-    inspect.add_argument("data", metavar="SOURCE", help=FLAGS["data"][1])
-    listing = command("list", "Show every method and its settings.")
-    meaning = "`settings` for the general ones; or one method, or file.py:Class"
-    listing.add_argument("name", nargs="?", metavar="WHAT", help=meaning)
-    return top
+app = typer.Typer(add_completion=False, rich_markup_mode=None)
+data_app = typer.Typer(help="Look at a data set.")
+app.add_typer(data_app, name="data")
 
 
 def main(argv: list[str] | None = None) -> int:
     # A scheduler's SIGTERM stops a run as tidily as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    words = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    # Not `app()`, which would swallow a Ctrl-C with its advice on how to continue.
+    command = typer.main.get_command(app)
     try:
-        arguments = _parser().parse_args((sys.argv[1:] if argv is None else argv) or ["--help"])
-        from p2prec.cli.commands import COMMANDS
-
-        return COMMANDS[arguments.command](arguments) or 0
+        with command.make_context("p2prec", words, help_option_names=["-h", "--help"]) as context:
+            return command.invoke(context) or 0
+    except typer.Exit as done:
+        return done.exit_code
+    except typer.TyperException as error:
+        name = getattr(getattr(error, "ctx", None), "command_path", "p2prec")
+        return _say(f"Error: {error.format_message()} (see `{name} --help`)", error, 2)
     except (InputError, RunError) as error:
-        _say("Error:", error, *getattr(error, "__notes__", ()))
-        return 2 if isinstance(error, InputError) else 1
+        return _say(f"Error: {error}", error, 2 if isinstance(error, InputError) else 1)
     except KeyboardInterrupt as stop:
-        _say("Stopped.", *getattr(stop, "__notes__", ()))
-        return 130
+        return _say("Stopped.", stop, 130)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
 
 
-def _say(*parts: object) -> None:
-    from p2prec.cli.text import plain
+@app.callback(invoke_without_command=True)
+def about(version: Annotated[bool, Option("--version", help="Show the version.")] = False) -> None:
+    """A laboratory for poisoning attacks and defenses in decentralized recommenders."""
+    if version:
+        print(p2prec.__version__)
+        raise typer.Exit
 
-    print(plain(" ".join(map(str, parts)).replace(" \n", "\n")), file=sys.stderr)
+
+@app.command()
+def run(
+    context: typer.Context,
+    config: Annotated[Text, Argument(metavar="CONFIG.toml")] = None,
+    data: Data = None,
+    attack: Method = None,
+    defense: Annotated[Text, Option(metavar="NAME", help=f"{_METHOD} a+b chains two.")] = None,
+    model: Method = None,
+    topology: Annotated[Text, Option(metavar="p2p|federated", help="Peers, or a server.")] = None,
+    preset: Annotated[Text, Option(metavar="recipe|paper", help="Our defaults, or PAMN's.")] = None,
+    rounds: Annotated[Text, Option(metavar="N", help="Unset: 30, or 6000 with a server.")] = None,
+    seed: Annotated[Text, Option(metavar="N", help="Decides every random draw.")] = None,
+    actors: Actors = None,
+    address: Address = None,
+    device: Annotated[Text, Option(metavar="cpu|cuda", help="Only cpu is implemented.")] = None,
+    assignments: Assignments = None,
+    as_json: Json = False,
+    out: Annotated[Text, Option(metavar="DIR", help="Unset: a new folder in runs/.")] = None,
+) -> None:
+    """Run one experiment."""
+    settings = _settings(context)
+    with _run_folder(out) as folder, _resumable(folder):
+        result = p2prec.run(config, out=folder, progress=p2prec.Bar(), **settings)
+    print(json.dumps(result.summary, indent=2) if as_json else display.result(result))
+
+
+@app.command()
+def demo(
+    context: typer.Context,
+    data: Data = None,
+    actors: Actors = None,
+    assignments: Assignments = None,
+    out: Annotated[Text, Option(metavar="DIR", help="Keep the runs here.")] = None,
+) -> int:
+    """Compare a clean, an attacked and a defended run."""
+    with tempfile.TemporaryDirectory(prefix="p2prec-demo-") as scratch:
+        runs = p2prec.sweep(_DEMO, out or scratch, progress=p2prec.Bar(), **_settings(context))
+        if any(each.state != "done" for each in runs):
+            return 1
+        print(display.side_by_side([p2prec.Result.open(each.folder) for each in runs]))
+    return 0
+
+
+@app.command()
+def resume(folder: RunDir, address: Address = None, as_json: Json = False) -> None:
+    """Finish an interrupted run."""
+    with _resumable(folder):
+        result = p2prec.resume(folder, address=address, progress=p2prec.Bar())
+    print(json.dumps(result.summary, indent=2) if as_json else display.result(result))
+
+
+@app.command()
+def sweep(
+    context: typer.Context,
+    grid: Annotated[str, Argument(metavar="GRID.toml")],
+    out: Annotated[str, Option(metavar="DIR", help="Finished cells here are kept.")],
+    data: Data = None,
+    actors: Actors = None,
+    address: Address = None,
+    assignments: Assignments = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only estimate time and memory.")] = False,
+    shard: Annotated[str, Option(metavar="I/N", help="Run part I of N, from 1.")] = "1/1",
+) -> int:
+    """Run a grid of experiments."""
+    part, slash, parts = shard.partition("/")
+    if not (slash and part.isdecimal() and parts.isdecimal()):
+        raise InputError(f"--shard takes I/N, such as 1/4, not {shard!r}.")
+    options = {"shard": (int(part), int(parts)), **_settings(context)}
+    if dry_run:
+        print(display.estimates(p2prec.estimate(grid, out, **options)))
+        return 0
+    try:
+        runs = p2prec.sweep(grid, out, progress=p2prec.Bar(), **options)
+    except KeyboardInterrupt as stop:
+        stop.add_note(f"To continue: {shlex.join(['p2prec', *sys.argv[1:]])}")
+        raise
+    print(f"{display.tally(runs)}. Next: p2prec report {shlex.quote(out)}")
+    return int(any(each.state == "failed" for each in runs))
+
+
+@app.command()
+def report(
+    folder: Annotated[str, Argument(metavar="DIR")],
+    out: Annotated[Text, Option(metavar="DIR", help="Unset: DIR/report.")] = None,
+) -> None:
+    """Write tables, figures and a page for a sweep or a run."""
+    written = p2prec.report(folder, out)
+    print(display.lines(written.text, f"Tables, figures and the page: {written.page}"))
+
+
+# A user's id may start with a minus.
+@app.command(context_settings={"ignore_unknown_options": True})
+def recommend(folder: RunDir, user: Annotated[str, Argument(metavar="USER")]) -> None:
+    """Show one user's list."""
+    print(display.recommendations(p2prec.Result.open(folder), user))
+
+
+@data_app.command()
+def inspect(
+    context: typer.Context,
+    data: Annotated[str, Argument(metavar="SOURCE", help=_SOURCE)],
+    assignments: Assignments = None,
+    as_json: Json = False,
+) -> None:
+    """Show its counts and a run's memory."""
+    with redirect_stdout(sys.stderr):
+        found = p2prec.inspect(_settings(context))
+    print(json.dumps(found, indent=2) if as_json else display.inspection(found))
+
+
+@app.command("list")
+def list_methods(name: Annotated[Text, Argument(metavar="WHAT")] = None) -> None:
+    """Show every method and its settings.
+
+    WHAT is `settings` for the general ones; or one method, or file.py:Class.
+    """
+    from p2prec.cli import listing
+
+    print(listing.describe(name))
+
+
+def _settings(context: typer.Context) -> dict[str, Any]:
+    """The command's options that bear a setting's name, and over them each `--set`."""
+    from p2prec.config.defaults import merged
+    from p2prec.config.parsing import assignment, nested, unknown_setting
+    from p2prec.config.schema import Config
+
+    named = {name: value for name, value in context.params.items() if name in Config.model_fields}
+    settings = merged(nested(named), *map(assignment, context.params["assignments"] or ()))
+    # Checked here, or `--set out=x` would collide with the API's own keywords.
+    for key in sorted(settings.keys() - Config.model_fields.keys()):
+        raise unknown_setting(key, Config.model_fields)
+    return settings
+
+
+@contextmanager
+def _run_folder(out: str | None) -> Iterator[Path]:
+    """A new one is made at once, so that commands started together get one each."""
+    if out:
+        yield Path(out)
+        return
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    for number in itertools.count(1):
+        folder = Path("runs", stamp if number == 1 else f"{stamp}-{number}")
+        try:
+            folder.mkdir(parents=True)
+            break
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise InputError(f"Cannot create {folder}: {error.strerror}. Give --out.") from error
+    try:
+        yield folder
+    finally:
+        # This removes it, and runs/, only if they are empty.
+        with suppress(OSError):
+            os.removedirs(folder)
+
+
+@contextmanager
+def _resumable(folder: Path) -> Iterator[None]:
+    """Keeps what plug-ins print off standard output, and says how to go on after a stop."""
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except (KeyboardInterrupt, RunError) as stop:
+        # Without a checkpoint, resuming a failed run would only repeat the failure.
+        needed = "checkpoints/round-*" if isinstance(stop, RunError) else "config.toml"
+        if any(folder.glob(needed)):
+            stop.add_note(f"To continue: p2prec resume {shlex.quote(str(folder))}")
+        raise
+
+
+def _say(message: str, cause: BaseException, status: int) -> int:
+    print(display.lines(message, *getattr(cause, "__notes__", ())), file=sys.stderr)
+    return status

@@ -11,8 +11,10 @@ FILES = {"broken.toml": "rounds = [", "odd.toml": "[neighbors]\nfile = 3", "empt
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("rn", "invalid choice: 'rn'"),
-        ("run --atack pamn", "Unrecognized arguments: --atack"),
+        ("rn", "No such command 'rn'"),
+        ("run --atack pamn", "No such option: --atack"),
+        ("sweep empty.toml", "Missing option '--out'"),
+        ("data", "Missing command"),
         ("run --defense ucus", "Did you mean 'ucsu'?"),
         ("run --rounds 0", "rounds cannot be '0'"),
         ("run --actors -1", "auto, per-user or a whole number"),
@@ -58,12 +60,11 @@ def test_an_existing_run_is_not_touched(cli, tmp_path):
 
 def test_help_and_config_errors_load_no_heavy_library(tmp_path):
     script = """
-import contextlib, sys
+import sys
 from p2prec.cli.main import main
 
-with contextlib.suppress(SystemExit):
-    main(["--help"])
 lines = (
+    "--help",
     "list",
     "list settings",
     "run --attack pamm",
@@ -76,4 +77,4 @@ statuses = [main(line.split()) for line in lines]
 print(statuses, sorted({"torch", "numba", "polars", "ray"} & sys.modules.keys()))
 """
     out = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
-    assert out.splitlines()[-1] == "[0, 0, 2, 2, 2, 2, 2] []"
+    assert out.splitlines()[-1] == "[0, 0, 0, 2, 2, 2, 2, 2] []"
