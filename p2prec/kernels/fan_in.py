@@ -5,11 +5,26 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from p2prec.kernels.distinct import distinct
 from p2prec.kernels.rows import add_scaled, dot
-from p2prec.kernels.simd import at, inline, kernel, pointer, prefetch
+from p2prec.kernels.simd import (
+    LANES,
+    at,
+    fma,
+    inline,
+    kernel,
+    load,
+    pointer,
+    prefetch,
+    splat,
+    store,
+)
 
 # Values between the row being added and the row being fetched.
-_AHEAD = 2048
+_AHEAD = 4096
+
+# Dense vectors that are added in one pass over the sum.
+_TOGETHER = 4
 
 
 class Batch(NamedTuple):
@@ -33,35 +48,30 @@ def sum_rows(
 
     With `every_row` the untouched rows are included, which is faster when there are few.
     """
-    rows, slots = _slots(batch.rows_at, batch.lengths, items, every_row)
+    if every_row:
+        rows, rows_at = np.arange(items), batch.rows_at
+    else:
+        rows, places = distinct(_all_rows(batch.rows_at, batch.lengths))
+        rows_at = places.ctypes.data + places.itemsize * (batch.lengths.cumsum() - batch.lengths)
     values = torch.empty(len(rows), dim)
-    _accumulate(values.numpy(), slots, *batch)
+    _accumulate(values.numpy(), rows_at, *batch[1:])
     return torch.from_numpy(rows), values
 
 
 @kernel
-def _slots(
-    rows_at: np.ndarray, lengths: np.ndarray, items: int, every_row: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    slots = np.full(items, every_row, np.int32)
-    if not every_row:
-        for message in range(len(lengths)):
-            touched = pointer(rows_at[message], np.int32)
-            for i in range(lengths[message]):
-                slots[touched[i]] = 1
-    rows = np.empty(items + 1, np.int64)
-    count = 0
-    for item in range(items):
-        used = slots[item]
-        rows[count], slots[item] = item, count
-        count += used
-    return rows[:count].copy(), slots
+def _all_rows(rows_at: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    rows, first = np.empty(lengths.sum(), np.int64), 0
+    for message in range(len(lengths)):
+        source, target = pointer(rows_at[message], np.int32), at(rows, first)
+        for i in range(lengths[message]):
+            target[i] = source[i]
+        first += lengths[message]
+    return rows
 
 
 @kernel
 def _accumulate(
     out: np.ndarray,
-    slots: np.ndarray,
     rows_at: np.ndarray,
     values_at: np.ndarray,
     lengths: np.ndarray,
@@ -76,41 +86,41 @@ def _accumulate(
         for line in range(0, lengths[after], 16):
             prefetch(pointer(rows_at[after], np.int32), line)
         here = pointer(rows_at[message], np.int32), pointer(values_at[message], kind.dtype)
-        source = *here, lengths[message], pointer(values_at[after], kind.dtype)
-        factors = scales[message], at(row_scales, first)
-        # Literal arguments let the compiler unroll the usual case, and drop its branches.
-        scaled = len(row_scales) > 0
-        if dim == 32 and len(out) == len(slots):
-            _add_message(at(out, 0), at(slots, 0), *source, *factors, 32, False, scaled)
+        source = *here, lengths[message], pointer(values_at[after], kind.dtype), kind.itemsize
+        factors = scales[message], at(row_scales, first), len(row_scales) > 0
+        # A literal width lets the compiler unroll the usual case.
+        if dim == 32:
+            _add_message(at(out, 0), *source, *factors, 32)
         else:
-            _add_message(at(out, 0), at(slots, 0), *source, *factors, dim, True, scaled)
+            _add_message(at(out, 0), *source, *factors, dim)
         first += lengths[message]
 
 
 @inline
 def _add_message(
     out: Any,
-    slots: Any,
     rows: Any,
     values: Any,
     length: int,
     following: Any,
+    itemsize: int,
     scale: float,
     row_scales: Any,
-    dim: int,
-    slotted: bool,
     scaled: bool,
+    dim: int,
 ) -> None:
     size = length * dim
+    # A short message has the next one fetched from its start.
+    distance = min(_AHEAD, size)
     for i in range(length):
         # Near the end of this message, fetch the start of the next.
-        ahead = i * dim + _AHEAD
+        ahead = i * dim + distance
         upcoming = at(values, ahead) if ahead < size else at(following, ahead - size)
         prefetch(upcoming, 0)
-        prefetch(upcoming, 16)
-        slot = slots[rows[i]] if slotted else rows[i]
+        if dim * itemsize > 64:
+            prefetch(upcoming, 64 // itemsize)
         factor = scale * row_scales[i] if scaled else scale
-        add_scaled(at(out, slot * dim), at(values, i * dim), factor, dim)
+        add_scaled(at(out, rows[i] * dim), at(values, i * dim), factor, dim)
 
 
 @kernel
@@ -170,14 +180,20 @@ def sum_vectors(
 ) -> None:
     """The scaled sum of dense vectors given by address."""
     out[:] = 0
+    size, last = len(out), len(scales) - 1
+    whole, grouped = size - size % LANES, len(scales) - len(scales) % _TOGETHER
+    for first in range(0, grouped, _TOGETHER):
+        for i in range(0, whole, LANES):
+            running = load(out, i)
+            for k in range(_TOGETHER):
+                prefetch(pointer(vectors_at[min(first + k + _TOGETHER, last)], kind.dtype), i)
+                vector = pointer(vectors_at[first + k], kind.dtype)
+                running = fma(splat(scales[first + k]), load(vector, i), running)
+            store(out, i, running)
     for message in range(len(scales)):
-        vector = pointer(vectors_at[message], kind.dtype)
-        following = pointer(vectors_at[min(message + 1, len(scales) - 1)], kind.dtype)
-        for first in range(0, len(out), 64):
-            for line in range(first + _AHEAD, first + _AHEAD + 64, 16):
-                prefetch(at(vector, line) if line < len(out) else at(following, line - len(out)), 0)
-            width = min(64, len(out) - first)
-            add_scaled(at(out, first), at(vector, first), scales[message], width)
+        done = whole if message < grouped else 0
+        rest = at(pointer(vectors_at[message], kind.dtype), done)
+        add_scaled(at(out, done), rest, scales[message], size - done)
 
 
 @kernel

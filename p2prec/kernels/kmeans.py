@@ -42,7 +42,7 @@ def _iterate(
             for i, point in enumerate(some):
                 copy(at(block, i * dim), at(points, point * dim), dim)
                 copy(at(out, i * padded), squares, count)
-            add_product(at(out, 0), at(block, 0), at(across, 0), _BLOCK, padded, dim, dim, 1)
+            add_product(at(out, 0), at(block, 0), at(across, 0), _BLOCK, padded, dim)
             for i, point in enumerate(some):
                 nearest, least, second = 0, np.float32(np.inf), np.float32(np.inf)
                 for centre in range(count):

@@ -1,9 +1,16 @@
-"""A small matrix product for kernels.
+"""Small matrix products for kernels, on pointers.
 
-At these sizes it beats a BLAS call, and each output row depends on its own input row alone,
-so a result does not change with alignment or with what else is in the batch.
+At these sizes they beat a BLAS call. Each output is one chain of multiply-adds in rising depth,
+so it does not change with the tile's shape, with alignment or with what else is in the batch.
+
+All take `out` (rows, width), `a` (rows, depth) and `b` (depth, width). `rows` must be a multiple
+of TILE, `width` a multiple of LANES, and `depth` at least 1.
 """
 
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -11,58 +18,161 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from p2prec.kernels.simd import LANES, at, broadcast, call, kernel
+from p2prec.kernels.processor import Processor, target
+from p2prec.kernels.simd import LANES, broadcast, call, kernel
 
 TILE = 8
 
+_SIZE = ir.IntType(64)
 
-def _tile(lanes: int) -> Any:
-    """An intrinsic that adds to TILE rows by `lanes` columns of the output, held in registers."""
-    vector = ir.VectorType(ir.FloatType(), lanes)
 
-    def emit(_: Any, builder: Any, __: Any, args: Any) -> None:
-        out, a, b, width, depth, row_stride, depth_stride = args
+def tile_shapes(processor: Processor) -> tuple[list[int], list[int]]:
+    """The heights and the widths of tiles, largest first.
 
-        def row(start: Any, index: Any) -> Any:
-            address = builder.gep(start, [builder.mul(index, width)])
-            return builder.bitcast(address, vector.as_pointer())
+    A tile's sums stay in registers, and leave room for a row of `b` and a value of `a`.
+    """
+    if processor.lanes == LANES:
+        return [TILE], [2 * LANES, LANES]
+    return [6, 4], [min(LANES, processor.lanes * processor.registers // 8)]
 
-        targets = [row(out, width.type(i)) for i in range(TILE)]
-        sums = [cgutils.alloca_once_value(builder, builder.load(t, align=4)) for t in targets]
+
+@dataclass
+class _Tile:
+    """Emits code for `height` rows by `lanes` columns of the output."""
+
+    builder: Any
+    width: Any
+    row: Any
+    column: Any
+    height: int
+    lanes: int
+
+    @property
+    def zero(self) -> Any:
+        return ir.Constant(ir.VectorType(ir.FloatType(), self.lanes), None)
+
+    def columns(self, matrix: Any, row: Any) -> Any:
+        """The address of the tile's columns in one row of a matrix as wide as the output."""
+        index = self.builder.add(self.builder.mul(row, self.width), self.column)
+        return self.builder.bitcast(self.builder.gep(matrix, [index]), self.zero.type.as_pointer())
+
+    def rows(self) -> list[Any]:
+        return [self.builder.add(self.row, _SIZE(i)) for i in range(self.height)]
+
+    def load(self, matrix: Any) -> list[Any]:
+        return [self.builder.load(self.columns(matrix, row), align=4) for row in self.rows()]
+
+    def store(self, matrix: Any, values: list[Any]) -> None:
+        for row, value in zip(self.rows(), values, strict=True):
+            self.builder.store(value, self.columns(matrix, row), align=4)
+
+    def where_positive(self, tests: list[Any], values: list[Any]) -> list[Any]:
+        masks = (self.builder.fcmp_ordered(">", test, self.zero) for test in tests)
+        return [self.builder.select(m, v, self.zero) for m, v in zip(masks, values, strict=True)]
+
+    def multiply(self, start: list[Any], a: Any, b: Any, depth: Any, *strides: Any) -> list[Any]:
+        """start + a @ b, where `a` has the given row and depth strides."""
+        builder, name = self.builder, f"llvm.fmuladd.v{self.lanes}f32"
+        sums = [cgutils.alloca_once_value(builder, value) for value in start]
+        lefts = [builder.gep(a, [builder.mul(row, strides[0])]) for row in self.rows()]
+        builder.assume(builder.icmp_signed(">", depth, _SIZE(0)))
         with cgutils.for_range(builder, depth) as loop:
-            right = builder.load(row(b, loop.index), align=4)
-            column = builder.gep(a, [builder.mul(loop.index, depth_stride)])
-            for i, held in enumerate(sums):
-                left = builder.load(builder.gep(column, [builder.mul(width.type(i), row_stride)]))
-                terms = broadcast(builder, left, lanes), right, builder.load(held)
-                builder.store(call(builder, f"llvm.fmuladd.v{lanes}f32", vector, *terms), held)
-        for target, held in zip(targets, sums, strict=True):
-            builder.store(builder.load(held), target, align=4)
+            right = builder.load(self.columns(b, loop.index), align=4)
+            step = builder.mul(loop.index, strides[1])
+            for left, held in zip(lefts, sums, strict=True):
+                factor = broadcast(builder, builder.load(builder.gep(left, [step])), self.lanes)
+                terms = factor, right, builder.load(held)
+                builder.store(call(builder, name, right.type, *terms), held)
+        return [builder.load(held) for held in sums]
+
+
+def _cover(builder: Any, total: Any, sizes: list[int], emit: Callable[[Any, int], None]) -> None:
+    """Emit loops that cut `total` into pieces, of the first size while the last can do the rest."""
+    start = _SIZE(0)
+    for size in sizes:
+        stop = builder.sub(total, builder.urem(total, _SIZE(math.lcm(size, sizes[-1]))))
+        with cgutils.for_range_slice(builder, start, stop, _SIZE(size)) as (first, _):
+            emit(first, size)
+        start = stop
+
+
+def _tiled(emit_tile: Callable[..., None]) -> Any:
+    """An intrinsic of (rows, width, arguments) that goes over the output's tiles, top down."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        rows, width, arguments = args[0], args[1], cgutils.unpack_tuple(builder, args[2])
+        heights, widths = tile_shapes(target(context))
+
+        def strip(row: Any, height: int) -> None:
+            def tile(column: Any, lanes: int) -> None:
+                emit_tile(_Tile(builder, width, row, column, height, lanes), *arguments)
+
+            _cover(builder, width, widths, tile)
+
+        _cover(builder, rows, heights, strip)
 
     @intrinsic
-    def tile(_: Any, out: Any, a: Any, b: Any, width: Any, depth: Any, r: Any, d: Any) -> Any:
-        return types.void(out, a, b, *[types.intp] * 4), emit
+    def product(_: Any, rows: Any, width: Any, arguments: Any) -> Any:
+        return types.void(types.int64, types.int64, arguments), emit
 
-    return tile
+    return product
 
 
-_narrow, _wide = _tile(LANES), _tile(2 * LANES)
+@_tiled
+def _add(tile: _Tile, out: Any, *factors: Any) -> None:
+    tile.store(out, tile.multiply(tile.load(out), *factors))
+
+
+@_tiled
+def _plain(tile: _Tile, out: Any, *factors: Any) -> None:
+    tile.store(out, tile.multiply([tile.zero] * tile.height, *factors))
+
+
+@_tiled
+def _rectified(tile: _Tile, out: Any, bias: Any, *factors: Any) -> None:
+    start = tile.builder.load(tile.columns(bias, _SIZE(0)), align=4)
+    sums = tile.multiply([start] * tile.height, *factors)
+    tile.store(out, tile.where_positive(sums, sums))
+
+
+@_tiled
+def _gated(tile: _Tile, out: Any, gates: Any, totals: Any, *factors: Any) -> None:
+    sums = tile.multiply([tile.zero] * tile.height, *factors)
+    sums = tile.where_positive(tile.load(gates), sums)
+    tile.store(out, sums)
+    builder, running = tile.builder, tile.columns(totals, _SIZE(0))
+    builder.store(reduce(builder.fadd, sums, builder.load(running, align=4)), running, align=4)
 
 
 @kernel
-def add_product(
-    out: Any, a: Any, b: Any, rows: int, width: int, depth: int, row_stride: int, depth_stride: int
-) -> None:
-    """out (rows, width) += a (rows, depth) @ b (depth, width), on pointers.
+def product(out: Any, a: Any, b: Any, rows: int, width: int, depth: int) -> None:
+    """out = a @ b."""
+    _plain(rows, width, (out, a, b, depth, depth, 1))
 
-    `a` has the given strides, so it may be a transpose. `rows` must be a multiple of TILE,
-    and `width` of LANES.
-    """
-    paired = width - width % (2 * LANES)
-    for i in range(0, rows, TILE):
-        left = at(a, i * row_stride)
-        for j in range(0, paired, 2 * LANES):
-            _wide(at(out, i * width + j), left, at(b, j), width, depth, row_stride, depth_stride)
-        if paired < width:
-            corner = at(out, i * width + paired)
-            _narrow(corner, left, at(b, paired), width, depth, row_stride, depth_stride)
+
+@kernel
+def add_product(out: Any, a: Any, b: Any, rows: int, width: int, depth: int) -> None:
+    """out += a @ b."""
+    _add(rows, width, (out, a, b, depth, depth, 1))
+
+
+@kernel
+def add_transposed_product(out: Any, a: Any, b: Any, rows: int, width: int, depth: int) -> None:
+    """out += a.T @ b, where `a` is (depth, rows)."""
+    _add(rows, width, (out, a, b, depth, 1, rows))
+
+
+@kernel
+def rectified_product(
+    out: Any, a: Any, b: Any, rows: int, width: int, depth: int, bias: Any
+) -> None:
+    """out = max(bias + a @ b, 0)."""
+    _rectified(rows, width, (out, bias, a, b, depth, depth, 1))
+
+
+@kernel
+def gated_product(
+    out: Any, a: Any, b: Any, rows: int, width: int, depth: int, gates: Any, totals: Any
+) -> None:
+    """out = a @ b where `gates` (rows, width) is positive, or else 0; totals += its rows."""
+    _gated(rows, width, (out, gates, totals, a, b, depth, depth, 1))

@@ -10,12 +10,18 @@ from typing import Any
 import numpy as np
 import torch
 
-from p2prec.kernels.matmul import TILE, add_product
+from p2prec.kernels.matmul import (
+    TILE,
+    add_transposed_product,
+    gated_product,
+    product,
+    rectified_product,
+)
 from p2prec.kernels.rows import add_scaled, copy, dot
-from p2prec.kernels.simd import LANES, at, kernel, load, maximum, splat, store, where_greater
+from p2prec.kernels.simd import LANES, at, fma, inline, kernel, load, splat, store, where_greater
 
 # Rows that pass through all the layers together, while they are in the nearest cache.
-_BLOCK = 32
+_BLOCK = 48
 
 _workspace = torch.empty(0).numpy()
 
@@ -89,13 +95,8 @@ def _forward(
             inputs, outputs = widths[layer], widths[layer + 1]
             above = at(below, _BLOCK * inputs)
             bias = at(network, starts[layer] + inputs * outputs) if layer else first_bias
-            for lane in range(0, outputs, LANES):
-                value = load(bias, lane)
-                for i in range(rows):
-                    store(above, i * outputs + lane, value)
-            add_product(above, below, at(network, starts[layer]), rows, outputs, inputs, inputs, 1)
-            for i in range(0, rows * outputs, LANES):
-                store(above, i, maximum(load(above, i), splat(0)))
+            weights = at(network, starts[layer])
+            rectified_product(above, below, weights, rows, outputs, inputs, bias)
             below = above
         for i in range(real):
             out[first + i] = dot(at(below, i * widths[-1]), at(network, starts[-1]), widths[-1])
@@ -148,22 +149,19 @@ def _gradient(
         real = min(_BLOCK, len(items) - first)
         rows = -(-real // TILE) * TILE
         activations, place = at(work, widths[1] + block * per_block), per_block - _BLOCK * last
-        for i in range(rows):
-            top, slope = at(activations, place + i * last), slopes[first + i]
-            add_scaled(at(d_network, starts[-1]), top, slope, last)
-            for lane in range(0, last, LANES):
-                pull = splat(slope) * load(network, starts[-1] + lane)
-                store(deltas, place + i * last + lane, pull)
+        top = at(deltas, place), at(activations, place), at(slopes, first)
+        _pull(*top, at(network, starts[-1]), at(d_network, starts[-1]), rows, last)
         for layer in range(len(widths) - 2, -1, -1):
             inputs, outputs = widths[layer], widths[layer + 1]
             delta, d_weights = at(deltas, place), at(d_network, starts[layer])
-            _gate(delta, at(activations, place), at(d_weights, inputs * outputs), rows, outputs)
             place -= _BLOCK * inputs
-            add_product(d_weights, at(activations, place), delta, inputs, outputs, rows, 1, inputs)
-            for i in range(0, rows * inputs, LANES):
-                store(deltas, place + i, splat(0))
-            backward = at(transposed, starts[layer])
-            add_product(at(deltas, place), delta, backward, rows, inputs, outputs, outputs, 1)
+            below, backward = at(activations, place), at(transposed, starts[layer])
+            add_transposed_product(d_weights, below, delta, inputs, outputs, rows)
+            if layer:
+                gate = below, at(d_weights, -inputs)
+                gated_product(at(deltas, place), delta, backward, rows, inputs, outputs, *gate)
+            else:
+                product(deltas, delta, backward, rows, inputs, outputs)
         copy(at(d_items, first * dim), deltas, real * dim)
 
     d_first_bias = at(d_network, starts[0] + dim * widths[1])
@@ -172,14 +170,22 @@ def _gradient(
         d_user[k] = dot(at(network, k * widths[1]), d_first_bias, widths[1])
 
 
-@kernel
-def _gate(delta: Any, activations: Any, d_bias: Any, rows: int, width: int) -> None:
-    """Pass `delta` back through the ReLU, and add it to the bias gradient."""
+@inline
+def _pull(
+    delta: Any, top: Any, slopes: Any, output: Any, d_output: Any, rows: int, width: int
+) -> None:
+    """Pass the scores' slopes back through the output vector and the last ReLU.
+
+    The last layer's bias lies just before the output vector, and gets its gradient here too.
+    """
     zero = splat(0)
     for lane in range(0, width, LANES):
-        running = load(d_bias, lane)
-        for i in range(lane, rows * width, width):
-            gated = where_greater(load(activations, i), zero, load(delta, i), zero)
-            store(delta, i, gated)
-            running = running + gated
-        store(d_bias, lane, running)
+        weights = load(output, lane)
+        d_weights, d_bias = load(d_output, lane), load(d_output, lane - width)
+        for i in range(rows):
+            active, slope = load(top, i * width + lane), splat(slopes[i])
+            gated = where_greater(active, zero, slope * weights, zero)
+            store(delta, i * width + lane, gated)
+            d_weights, d_bias = fma(slope, active, d_weights), d_bias + gated
+        store(d_output, lane, d_weights)
+        store(d_output, lane - width, d_bias)

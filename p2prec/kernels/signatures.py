@@ -1,8 +1,22 @@
 """Kernels that make and compare signatures."""
 
+from typing import Any
+
 import numpy as np
 
-from p2prec.kernels.simd import LANES, at, fma, kernel, load, load_one, popcount, prefetch, store
+from p2prec.kernels.hamming import differing
+from p2prec.kernels.simd import (
+    LANES,
+    at,
+    fma,
+    inline,
+    kernel,
+    load,
+    load_one,
+    popcount,
+    prefetch,
+    store,
+)
 
 
 @kernel
@@ -49,24 +63,25 @@ def hadamard(buckets: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
 @kernel
 def sign_cosines(some: np.ndarray, everyone: np.ndarray) -> np.ndarray:
     """The cosine between vectors of +1 and -1, given as packed bits."""
-    words, last = some.shape[1], len(everyone) - 1
+    words = some.shape[1]
     out = np.empty((len(some), len(everyone)), np.float32)
+    # Two peers against four others, so that a word is loaded once for several counts.
     for first in range(0, len(everyone), 4):
-        # Four others at once, so that each of a peer's words is loaded once for four counts.
-        others = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
-        a, b = at(everyone, others[0] * words), at(everyone, others[1] * words)
-        c, d = at(everyone, others[2] * words), at(everyone, others[3] * words)
-        for peer in range(len(some)):
-            own = at(some, peer * words)
-            to_a = to_b = to_c = to_d = np.uint64(0)
-            for word in range(words):
-                to_a += popcount(own[word] ^ a[word])
-                to_b += popcount(own[word] ^ b[word])
-                to_c += popcount(own[word] ^ c[word])
-                to_d += popcount(own[word] ^ d[word])
-            for other, differing in zip(others, (to_a, to_b, to_c, to_d)):  # noqa: B905
-                out[peer, other] = 1 - np.float32(differing) * np.float32(1 / (32 * words))
+        others = _row(everyone, first), _row(everyone, first + 1)
+        more = _row(everyone, first + 2), _row(everyone, first + 3)
+        for peer in range(0, len(some), 2):
+            counts = differing((_row(some, peer), _row(some, peer + 1)), others + more, words)
+            for i in range(min(2, len(some) - peer)):
+                for j in range(min(4, len(everyone) - first)):
+                    apart = np.float32(counts[4 * i + j])
+                    out[peer + i, first + j] = 1 - apart * np.float32(1 / (32 * words))
     return out
+
+
+@inline
+def _row(signatures: np.ndarray, index: int) -> Any:
+    """A pointer to one signature; past the end, to the last."""
+    return at(signatures, min(index, len(signatures) - 1) * signatures.shape[1])
 
 
 @kernel

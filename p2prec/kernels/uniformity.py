@@ -44,9 +44,7 @@ def _sum(
                 for lane in range(0, _BLOCK, LANES):
                     both = splat(squares[row + i]) + load(squares, column + lane)
                     store(tile, i * _BLOCK + lane, both)
-            add_product(
-                at(tile, 0), at(vectors, row * dim), at(across, 0), TILE, _BLOCK, dim, dim, 1
-            )
+            add_product(at(tile, 0), at(vectors, row * dim), at(across, 0), TILE, _BLOCK, dim)
             diagonal = row < column + _BLOCK
             for i in range(TILE * diagonal):
                 tile[i, row - column + i] = 0

@@ -18,3 +18,13 @@ def test_best_equals_a_stable_sort():
         scores[rng.random(size) < rng.random() / 2] = rng.choice([np.nan, -np.inf])
         ranked = [i for i in np.argsort(-scores, kind="stable") if scores[i] > -np.inf]
         assert best(scores, count).tolist() == (ranked + [-1] * count)[:count]
+
+
+def test_best_tells_apart_neighbouring_floats_but_not_the_two_zeros():
+    rng = np.random.default_rng(0)
+    near = (np.float32(0.5).view(np.int32) + np.arange(300, dtype=np.int32)).view(np.float32)
+    edges = np.float32([0, -0.0, 1e-45, -1e-45, np.inf, np.finfo(np.float32).min])
+    scores = rng.choice(np.r_[near, -near, edges.repeat(20), rng.normal(size=300)], 3000)
+    scores = scores.astype(np.float32)
+    for count in 1, 20, 300, 1600, 3000:
+        assert best(scores, count).tolist() == np.argsort(-scores, kind="stable")[:count].tolist()
