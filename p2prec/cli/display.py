@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from tabulate import tabulate
 
-from p2prec.results.reporting.text import printable
+from p2prec.results.reporting.text import WRECKED, printable, wreckage
 
 if TYPE_CHECKING:
     from p2prec.experiment.sweeping import CellStatus
@@ -66,9 +66,13 @@ def result(run: Result) -> str:
     if summary["validation"]:
         rows["on validation items"] = summary["validation"]
     said = [_heading(summary), "", _scores(rows | {"most popular": run.popular}), ""]
-    if found := summary["detection"]:
-        figures = [f"{k.replace('_', ' ')} {v:.3g}" for k, v in found.items() if v is not None]
-        said.append(f"Detection: {', '.join(figures)}.")
+    if mark := wreckage(summary.get("wrecked")):
+        said[-1:] = [f"{mark}. {WRECKED}", ""]
+    detection = "Detection (format 1)" if summary["format"] == 1 else "Detection"
+    for title, key in (detection, "detection"), ("Measurements", "measurements"):
+        found = summary.get(key) or {}
+        if figures := [f"{name} {value:.3g}" for name, value in found.items() if value is not None]:
+            said.append(printable(f"{title}: {', '.join(figures)}."))
     if malformed := summary["messages"]["malformed"]:
         said.append(f"Receivers dropped {malformed:,} malformed messages.")
     seconds = summary["seconds"]
@@ -80,16 +84,24 @@ def result(run: Result) -> str:
 
 
 def side_by_side(runs: list[Result]) -> str:
-    metrics = {(run.summary["attack"], run.summary["defense"]): run.metrics for run in runs}
-    rows = {label: metrics[pairing] for pairing, label in _STORY.items()}
-    rows["most popular"] = runs[0].popular
-    note = "er is the share of benign users whose list holds the attacker's target."
-    return lines(_heading(runs[0].summary), "", _scores(rows), "", note)
+    found = {(run.summary["attack"], run.summary["defense"]): run.summary for run in runs}
+    story = {label: found[pairing] for pairing, label in _STORY.items()}
+    rows = {label: summary["metrics"] for label, summary in story.items()}
+    header, *body = _scores(rows | {"most popular": runs[0].popular}).splitlines()
+    marks = [wreckage(summary.get("wrecked")) for summary in story.values()]
+    body = [f"{row}  {mark}".rstrip() for row, mark in zip(body, [*marks, ""], strict=True)]
+    notes = ["er is the share of benign users whose list holds the attacker's target."]
+    notes += [WRECKED] if any(marks) else []
+    return lines(_heading(runs[0].summary), "", header, *body, "", *notes)
 
 
 def tally(runs: list[CellStatus]) -> str:
     counts = Counter(run.state for run in runs)
-    words = {"other shard": "left to other shards", "waiting": "to run"}
+    words = {
+        "other shard": "left to other shards",
+        "waiting": "to run",
+        "busy": "busy in another process",
+    }
     return ", ".join(f"{count} {words.get(state, state)}" for state, count in counts.items())
 
 
@@ -102,9 +114,15 @@ def estimates(runs: list[CellStatus]) -> str:
         rows.append(
             [cell.attack, cell.defense, variant, cell.seed, duration(run.seconds or 0), memory]
         )
-    failures = dict.fromkeys(f"Will fail: {run.error}" for run in runs if run.state == "failed")
+    notes = []
+    if spilt := [run.disk_mb for run in waiting if run.disk_mb]:
+        notes.append(
+            f"In {len(spilt)} of these, up to {max(spilt) / 1000:.1f} GB of tables would go to "
+            "disk, which is slower than estimated."
+        )
+    notes += dict.fromkeys(f"Will fail: {run.error}" for run in runs if run.state == "failed")
     total = duration(sum(run.seconds or 0 for run in waiting))
-    return lines(_table(rows, 3), *failures, f"{tally(runs)}: about {total} on this machine.")
+    return lines(_table(rows, 3), *notes, f"{tally(runs)}: about {total} on this machine.")
 
 
 def recommendations(run: Result, user: str) -> str:

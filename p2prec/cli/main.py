@@ -22,8 +22,13 @@ from typer import Argument, Option
 import p2prec
 from p2prec.cli import display
 from p2prec.errors import InputError, RunError
+from p2prec.version import engine_version
 
 _DEMO = {"grid": {"attack": ["pamn"], "defense": ["none", "ucsu"]}}
+_NO_MEMORY = (
+    "Error: Out of memory. Use less data, a smaller model or fewer actors; "
+    "`p2prec data inspect` says what a run needs."
+)
 _SOURCE = "A file, a folder, or ml-100k, ml-1m, amazon-music, gowalla."
 _METHOD = "From `p2prec list`, or file.py:Class."
 
@@ -61,6 +66,8 @@ def main(argv: list[str] | None = None) -> int:
         return _say(f"Error: {error.format_message()} (see `{name} --help`)", error, 2)
     except (InputError, RunError) as error:
         return _say(f"Error: {error}", error, 2 if isinstance(error, InputError) else 1)
+    except MemoryError as error:
+        return _say(_NO_MEMORY, error, 1)
     except KeyboardInterrupt as stop:
         return _say("Stopped.", stop, 130)
     except BrokenPipeError:
@@ -72,7 +79,7 @@ def main(argv: list[str] | None = None) -> int:
 def about(version: Annotated[bool, Option("--version", help="Show the version.")] = False) -> None:
     """A laboratory for poisoning attacks and defenses in decentralized recommenders."""
     if version:
-        print(p2prec.__version__)
+        print(engine_version())
         raise typer.Exit
 
 
@@ -114,6 +121,7 @@ def demo(
     with tempfile.TemporaryDirectory(prefix="p2prec-demo-") as scratch:
         runs = p2prec.sweep(_DEMO, out or scratch, progress=p2prec.Bar(), **_settings(context))
         if any(each.state != "done" for each in runs):
+            print(f"{display.tally(runs)}.", file=sys.stderr)
             return 1
         print(display.side_by_side([p2prec.Result.open(each.folder) for each in runs]))
     return 0
@@ -145,15 +153,16 @@ def sweep(
         raise InputError(f"--shard takes I/N, such as 1/4, not {shard!r}.")
     options = {"shard": (int(part), int(parts)), **_settings(context)}
     if dry_run:
-        print(display.estimates(p2prec.estimate(grid, out, **options)))
-        return 0
+        runs = p2prec.estimate(grid, out, **options)
+        print(display.estimates(runs))
+        return int(any(each.state == "failed" for each in runs))
     try:
         runs = p2prec.sweep(grid, out, progress=p2prec.Bar(), **options)
     except KeyboardInterrupt as stop:
         stop.add_note(f"To continue: {shlex.join(['p2prec', *sys.argv[1:]])}")
         raise
     print(f"{display.tally(runs)}. Next: p2prec report {shlex.quote(out)}")
-    return int(any(each.state == "failed" for each in runs))
+    return int(any(each.state in ("failed", "busy") for each in runs))
 
 
 @app.command()
@@ -241,9 +250,9 @@ def _resumable(folder: Path) -> Iterator[None]:
     try:
         with redirect_stdout(sys.stderr):
             yield
-    except (KeyboardInterrupt, RunError) as stop:
+    except (KeyboardInterrupt, RunError, MemoryError) as stop:
         # Without a checkpoint, resuming a failed run would only repeat the failure.
-        needed = "checkpoints/round-*" if isinstance(stop, RunError) else "config.toml"
+        needed = "config.toml" if isinstance(stop, KeyboardInterrupt) else "checkpoints/round-*"
         if any(folder.glob(needed)):
             stop.add_note(f"To continue: p2prec resume {shlex.quote(str(folder))}")
         raise

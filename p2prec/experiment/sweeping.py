@@ -35,12 +35,14 @@ class CellStatus:
     cell: Cell
     folder: Path
     plan: Plan | None
-    state: Literal["done", "failed", "waiting", "other shard"] = "waiting"
+    state: Literal["done", "failed", "waiting", "other shard", "busy"] = "waiting"
     error: str | None = None
     seconds: float | None = None
     """Estimated, like `memory_mb`."""
 
     memory_mb: float | None = None
+    disk_mb: float | None = None
+    """Of tables that memory cannot hold."""
 
     def fail(self, error: Exception) -> None:
         """Even an unforeseen error costs one cell only, not a night of them."""

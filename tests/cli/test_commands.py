@@ -2,9 +2,16 @@
 
 import json
 import sys
+from dataclasses import replace
 
+import pytest
+
+import p2prec
+from p2prec.cli import display
 from p2prec.config.catalog import ROLES
+from p2prec.version import engine_version
 
+GRID = "actors = 0\nrounds = 2\ndata.users = 12\ndata.items = 60\n"
 DEFENSE = """
 import p2prec
 
@@ -101,6 +108,64 @@ def test_demo_shows_the_runs_side_by_side(cli, tmp_path):
     assert max(map(len, out.splitlines())) <= 80
     assert out.startswith("synthetic: 12 users")
     assert not any(tmp_path.iterdir())
+
+
+def test_version(cli):
+    assert cli("--version") == (0, f"{engine_version()}\n", "")
+
+
+def test_a_dry_run_fails_if_a_cell_will(cli, tmp_path):
+    (tmp_path / "mine.py").write_text(DEFENSE)
+    (tmp_path / "grid.toml").write_text(f'{GRID}defense = "mine.py:Mine"\nclean_runs = "none"')
+    assert cli("sweep grid.toml --out study --dry-run").status == 0
+    status, out, _ = cli("sweep grid.toml --out study --dry-run --set defense.fails_in=1")
+    assert (status, "Will fail:" in out) == (1, True)
+
+
+def test_tables_on_disk_and_busy_cells_are_said(cli, tmp_path, monkeypatch):
+    (tmp_path / "grid.toml").write_text(GRID)
+    (cell,) = p2prec.estimate("grid.toml", "study")
+    assert "disk" not in display.estimates([cell])
+    said = display.estimates([cell, replace(cell, disk_mb=2500.0)])
+    assert "In 1 of these, up to 2.5 GB of tables would go to disk" in said
+    states = [replace(cell, state=state) for state in ("done", "busy")]
+    monkeypatch.setattr(p2prec, "sweep", lambda *_, **__: states)
+    status, out, _ = cli("sweep grid.toml --out study")
+    assert (status, out.split(".")[0]) == (1, "1 done, 1 busy in another process")
+
+
+def test_running_out_of_memory_is_one_message(cli, monkeypatch):
+    monkeypatch.setattr(p2prec, "run", lambda *_, **__: bytes(2**60))
+    status, out, err = cli("run")
+    assert (status, out, err.count("\n")) == (1, "", 1)
+    assert err.startswith("Error: Out of memory.")
+
+
+@pytest.fixture
+def like(cli):
+    """A tiny run's result, with other values in its summary."""
+    cli("run TINY --out run")
+    run = p2prec.Result.open("run")
+    return lambda **changes: replace(run, summary=run.summary | {"format": 2} | changes)
+
+
+def test_wrecked_peers_are_marked_in_a_run_and_in_the_demo(like):
+    assert "wrecked" not in display.result(like(wrecked=0))
+    assert "7 wrecked. A wrecked peer" in display.result(like(wrecked=7))
+    runs = [
+        like(attack=attack, defense=defense, wrecked=7 * ((attack, defense) == ("pamn", "ucsu")))
+        for attack in ("none", "pamn")
+        for defense in ("none", "ucsu")
+    ]
+    marked, note = (line for line in display.side_by_side(runs).splitlines() if "wrecked" in line)
+    assert marked.startswith("attacked, defended") and marked.endswith("7 wrecked")
+    assert "no sign of a defense" in note
+
+
+def test_measurements_and_the_format_of_detection_figures_are_shown(like):
+    found = {"detection": {"auc": 0.75, "detected": None}, "measurements": {"a\x1bb": 2e-5}}
+    assert "Detection: auc 0.75.\nMeasurements: a\\x1bb 2e-05." in display.result(like(**found))
+    assert "Detection (format 1): auc 0.75." in display.result(like(format=1, **found))
 
 
 def test_a_terminal_gets_a_bar_and_its_cursor_back(cli, monkeypatch):

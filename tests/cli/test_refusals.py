@@ -28,7 +28,7 @@ FILES = {"broken.toml": "rounds = [", "odd.toml": "[neighbors]\nfile = 3", "empt
         ("run --data missing.csv --out new/deep", "no file or folder 'missing.csv'"),
         ("run --data ratings.csv", "--set data.user_column"),
         ("run --address nowhere --out new/deep", "HOST:PORT"),
-        ("run --actors per-user --set storage.memory_gb=8", "for 1,000 actors"),
+        ("run --actors per-user --set storage.memory_gb=8", "1,000 actors"),
         ("run --out ratings.csv", "ratings.csv is a file"),
         ("run --out .", "is not empty"),
         ("sweep empty.toml --out ratings.csv/study", "ratings.csv is a file"),

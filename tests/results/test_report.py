@@ -2,6 +2,7 @@
 
 import csv
 import json
+import resource
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from html.parser import HTMLParser
 
 import pytest
 from markdown_it import MarkdownIt
+from matplotlib.text import Text
 from scipy import stats
 
 import p2prec
@@ -38,13 +40,15 @@ def write_run(path, attack="none", defense="none", seed=0, er=0.0, recall=0.3, *
     for key, value in config.items():
         settings[key] = settings.get(key, {}) | value if isinstance(value, dict) else value
     summary = {
-        **{"format": FORMAT, "data": {"name": "films", "synthetic": False}, "users": 4, "items": 9},
+        **{"format": 2, "data": {"name": "films", "synthetic": False}, "users": 4, "items": 9},
         **{"topology": "p2p", "model": "ncf", "rounds": 2, "reported_round": 2, "k": k},
         **{"targets": ["7"], "adversaries": ["eve"], "sees_signatures": False},
         **{"metrics": scores, "last_round": scores, "validation": None, "detection": None},
         "popular": {f"recall@{k}": 0.1 + seed / 100, f"hit@{k}": 0.2, f"er@{k}": 0.0},
-        "digest": f"{er} {recall}",
+        **{"digest": f"{er} {recall}", "wrecked": 0, "measurements": {}},
     } | changes
+    if summary["format"] == 1:
+        del summary["wrecked"], summary["measurements"]
     path.mkdir(parents=True)
     folder = RunFolder(path)
     folder.begin(settings, {"data": "abc", "plugins": {}} | inputs)
@@ -104,6 +108,18 @@ class Page(HTMLParser):
     @property
     def scenes(self):
         return json.loads(next(t for t in self.texts if t.startswith('{"colours"')))["scenes"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def either_format():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("p2prec.results.folder.check_format", lambda content, path: None)
+        yield
+
+
+def amend(folder, **changes):
+    path = folder / "summary.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
 @pytest.fixture(scope="module")
@@ -205,6 +221,90 @@ def test_failed_missing_and_stale_cells(tmp_path, undrawn):
     assert (row["n"], row["mean"], row["failed"]) == ("0", "", "3")
     (row,) = rows(tmp_path / "report/tests.csv", attack="pamn", metric="er@20")
     assert (row["n"], row["difference"], row["ci_low"], row["p"]) == ("1", "0.9", "", "")
+
+
+def test_wrecked_peers_are_marked_everywhere_and_never_read_as_a_defense(tmp_path, monkeypatch):
+    drawn = []
+
+    def read_off(figure):
+        drawn.append(" ".join(" ".join(t.get_text() for t in figure.findobj(Text)).split()))
+        return {"png": b""}
+
+    monkeypatch.setattr(canvas, "rendered", read_off)
+    exposure = {key: values for key, values in EXPOSURE.items() if "psmu" not in key}
+    exposure |= {("pamn", "clip"): [0.0, 0.01, 0.0], ("psmu", "clip"): [0.4, 0.5, 0.6]}
+    extras = {"validation": {"recall@20": 0.2}, "detection": {"auc": 0.5}, "measurements": {"m": 1}}
+    cells = write_sweep(tmp_path, exposure, **extras) / "cells"
+    amend(cells / "9", wrecked=12)
+    amend(cells / "10", wrecked=37)
+    report = p2prec.report(tmp_path)
+
+    *charted, spread = drawn
+    assert len(charted) == 5 and all("37 wrecked" in text for text in charted)
+    assert "12 wrecked" in spread, "It shows the first seed."
+    assert "37 wrecked" in report.text
+    for name in "report.html", "report.md", "report.tex":
+        assert "37 wrecked" in report.page.with_name(name).read_text()
+    (study,) = studies(find_runs(tmp_path))
+    for table in tables.all_tables(study):
+        marked = [entry for row in table.rows for entry in row if entry.wrecked == 37]
+        assert marked and "no sign of a defense" in table.caption, table.title
+        assert not any(entry.strong for entry in marked)
+        if table.measure:
+            assert canvas.shade(study, table.measure, marked[0])[0] == canvas.INK
+    assert main_table(tmp_path)["worst case", "clip"] == ("no score", "pamn")
+
+    def column(name, *keys):
+        found = rows(report.page.with_name(name), attack="pamn", defense="clip")
+        return {tuple(row[key] for key in keys) for row in found}
+
+    assert column("results.csv", "wrecked") == {("37",)}
+    assert column("tests.csv", "wrecked", "p", "p_holm") == {("37", "", "")}
+    assert column("worst_case.csv", "wrecked", "mean") == {("37", "")}
+    assert column("runs.csv", "seed", "wrecked") == {("0", "12"), ("1", "37"), ("2", "0")}
+    assert {row["wrecked"] for row in rows(tmp_path / "report/results.csv", defense="none")} == {
+        "0"
+    }
+
+
+def test_measurements_and_detection_of_two_formats(tmp_path, undrawn):
+    name, one = "=<b>|_norm", {("pamn", "clip"): [0.1, 0.2, 0.3]}
+    extras = {"detection": {"auc": 0.6, "auc.a_b": 0.7}, "measurements": {name: 3e-7, "no": None}}
+    cells = write_sweep(tmp_path, one, **extras) / "cells"
+    shutil.rmtree(cells / "2")
+    write_run(cells / "2", "pamn", "clip", 2, format=1, detection={"auc": 0.9})
+    report = p2prec.report(tmp_path)
+    found = rows(tmp_path / "report/results.csv")
+    assert {
+        (row["kind"], row["metric"]): (row["n"], float(row["mean"]))
+        for row in found
+        if row["kind"] not in ("test", "popular")
+    } == {
+        ("detection", "auc"): ("2", 0.6),
+        ("detection", "auc.a_b"): ("2", 0.7),
+        ("detection (format 1)", "auc"): ("1", 0.9),
+        ("measurement", f"'{name}"): ("2", 3e-7),
+    }
+    assert len(rows(tmp_path / "report/runs.csv", kind="measurement")) == 2
+    assert {row["wrecked"] for row in rows(tmp_path / "report/runs.csv", seed="2")} == {""}
+    assert {name, "3e-07", "Detection (format 1)"} <= set(Page(report.page.read_text()).texts)
+
+
+def test_a_full_disk_leaves_the_earlier_report_whole(tmp_path, undrawn):
+    def contents():
+        return {path: path.is_file() and path.read_bytes() for path in out.rglob("*")}
+
+    out = p2prec.report(write_run(tmp_path / "first")).page.parent
+    before, second = contents(), write_run(tmp_path / "second", "pamn", er=0.5)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    # The figures and the CSV files fit, and the page does not.
+    resource.setrlimit(resource.RLIMIT_FSIZE, (5000, limits[1]))
+    try:
+        with pytest.raises(p2prec.RunError, match="What was saved before is intact"):
+            p2prec.report(second, out)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert contents() == before
 
 
 def test_a_sweep_that_has_not_begun(tmp_path):
@@ -376,7 +476,7 @@ def test_bad_folders_are_refused(tmp_path):
 def test_reading_loads_neither_plugins_nor_the_engine(tmp_path):
     (tmp_path / "mine.py").write_text("raise SystemExit('The plug-in ran.')")
     name = f"{tmp_path}/mine.py:Mine"
-    run = write_run(tmp_path / "run", defense=name, inputs={"plugins": {name: "abc"}})
+    run = write_run(tmp_path / "run", defense=name, inputs={"plugins": {name: "abc"}}, format=1)
     script = (
         "import sys, p2prec; print(p2prec.report(sys.argv[1]).text); "
         "assert not {'torch', 'ray', 'p2prec.config', 'p2prec.experiment'} & sys.modules.keys()"

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from p2prec.results.reporting.runs import NONE, Measure
 from p2prec.results.reporting.study import Study
+from p2prec.results.reporting.tables import Entry
 from p2prec.results.reporting.text import printable
 
 INK, MUTED, FAINT = "#1d2430", "#667085", "#e4e7ec"
@@ -64,9 +65,11 @@ def defense_colour(study: Study, defense: str) -> str:
     return INK if defense == NONE else _COLOURS[others.index(defense) % len(_COLOURS)]
 
 
-def shade(study: Study, measure: Measure, value: float | None) -> tuple[str, str]:
-    """A heat map's background and text colour. Darker is worse."""
-    if value is None:
+def shade(study: Study, measure: Measure, entry: Entry) -> tuple[str, str]:
+    """A heat map's background and text colour. Darker is worse, and wrecked is black."""
+    if entry.wrecked:
+        return INK, "#ffffff"
+    if (value := entry.value) is None:
         return "#f2f4f7", MUTED
     harm = value
     if measure != study.exposure:

@@ -11,9 +11,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from p2prec.results.reporting.canvas import INK, MUTED, defense_colour, new_figure, shade, wrapped
-from p2prec.results.reporting.runs import NONE, Measure
+from p2prec.results.reporting.runs import NONE, Measure, most_wrecked
 from p2prec.results.reporting.study import Study
 from p2prec.results.reporting.tables import ReportTable, measure_title
+from p2prec.results.reporting.text import wreckage
 
 _MARKERS = "s^DvP<X>ph*d8H"
 _MOST_COLUMNS = 4
@@ -28,9 +29,9 @@ def heat_map(study: Study, table: ReportTable) -> Figure:
     axes, colours = figure.subplots(), np.zeros((rows, columns, 3))
     for y, row in enumerate(table.rows):
         for x, entry in enumerate(row[1:]):
-            background, ink = shade(study, table.measure, entry.value)
+            background, ink = shade(study, table.measure, entry)
             colours[y, x] = to_rgb(background)
-            text = f"{entry.text}\n{wrapped(entry.note, 22)}".strip()
+            text = f"{entry.text}\n{wrapped(entry.remarks, 22)}".strip()
             axes.text(x + 0.5, y + 0.5, text, color=ink, size=8, ha="center", va="center")
     axes.pcolormesh(colours, edgecolors="white", linewidth=2)
     if table.footer:
@@ -57,6 +58,7 @@ def trade_off(study: Study) -> Figure:
             face = "white" if attack == NONE else colour
             axes.plot(x.mean, y.mean, markers[attack], color=colour, mfc=face, ms=7, zorder=3)
             points.append((x, y, colour))
+            _mark(axes, x.mean, y.mean, x.wrecked)
     keys = _defense_keys(study) + _popular_line(study, axes, study.accuracy)
     # Fixed before the bars are drawn: over few seeds they can run far past what a share can be.
     axes.margins(0.08, 0.15)
@@ -88,7 +90,10 @@ def curves(study: Study, measure: Measure) -> Figure:
     popular = []
     for axes, attack in zip(panels, study.attacks, strict=False):
         for defense in study.defenses:
-            _line(axes, study, defense, study.pairings[attack, defense].curve(measure.name))
+            pairing = study.pairings[attack, defense]
+            _line(axes, study, defense, curve := pairing.curve(measure.name))
+            if curve:
+                _mark(axes, max(curve), fmean(curve[max(curve)]), most_wrecked(pairing.runs))
         if measure == study.accuracy and not validating:
             popular = _popular_line(study, axes, measure)
         axes.set_title(wrapped(study.attack_label(attack), 26))
@@ -116,6 +121,11 @@ def _line(axes: Axes, study: Study, defense: str, curve: dict[int, list[float]])
     axes.plot(rounds, means, color=colour, lw=width, marker="o" if len(curve) == 1 else "")
     if (lows < highs).any():
         axes.fill_between(rounds, lows, highs, color=colour, alpha=0.1, linewidth=0)
+
+
+def _mark(axes: Axes, x: float, y: float, wrecked: int | None) -> None:
+    if wrecked:
+        axes.annotate(wreckage(wrecked), (x, y), (0, 6), textcoords="offset points", ha="center")
 
 
 def _defense_keys(study: Study) -> list[Line2D]:

@@ -76,7 +76,7 @@ def _as_markdown(sections: list[Section], overviews: list[ReportTable]) -> str:
 def _written(table: ReportTable, escape: Callable[[str], str], bold: str) -> list[list[str]]:
     def written(entry: Entry) -> str:
         text = bold.format(escape(entry.text)) if entry.strong else escape(entry.text)
-        return f"{text} ({escape(entry.note)})" if entry.note else text
+        return f"{text} ({escape(entry.remarks)})" if entry.remarks else text
 
     return [list(map(escape, table.header)), *(list(map(written, row)) for row in table.rows)]
 
@@ -85,7 +85,7 @@ def _pipes(table: ReportTable) -> str:
     header, *rows = _written(table, markdown, "**{}**")
     sides = ["left" if place < table.labels else "right" for place in range(len(header))]
     body = tabulate(rows, header, "pipe", disable_numparse=True, colalign=sides)
-    return f"### {table.title}\n\n{table.caption}\n\n{body}"
+    return f"### {markdown(table.title)}\n\n{markdown(table.caption)}\n\n{body}"
 
 
 def _tabular(table: ReportTable) -> list[list[str]]:

@@ -13,8 +13,9 @@ from pydantic import BaseModel, Field, NonNegativeInt, model_validator
 from p2prec.errors import InputError
 from p2prec.results.folder import RunFolder
 from p2prec.results.reporting.canvas import FAINT, INK, new_figure, wrapped
-from p2prec.results.reporting.runs import NONE, Run, checked
+from p2prec.results.reporting.runs import NONE, Run, checked, most_wrecked
 from p2prec.results.reporting.study import Study
+from p2prec.results.reporting.text import wreckage
 
 STATES = {
     "not reached": "#b4c0d0",
@@ -56,6 +57,9 @@ class Scene(TypedDict):
     attack: str
     defense: str
     seed: int
+    mark: str
+    """Says if peers were wrecked."""
+
     users: list[str]
     points: list[list[float]]
     links: list[tuple[int, int]]
@@ -81,8 +85,8 @@ def scenes(study: Study) -> list[Scene]:
             layouts[key] = layout([{node.index, *node.senders} for node in graph.nodes])
         if attack != NONE:
             harm = study.harm((study.headline or [study.accuracy])[0], seeds)
-            found.append(((defense != NONE, -harm), _scene(study, run, graph, layouts[key])))
-    return [scene for _, scene in sorted(found, key=lambda ranked: ranked[0])]
+            found.append(((defense == NONE, harm), _scene(study, run, graph, layouts[key])))
+    return [scene for _, scene in sorted(found, key=lambda ranked: ranked[0], reverse=True)]
 
 
 def layout(senders: list[set[int]]) -> np.ndarray:
@@ -130,6 +134,7 @@ def _scene(study: Study, run: Run, graph: _Graph, points: np.ndarray) -> Scene:
         attack=study.attack_label(run.attack),
         defense=study.defense_label(run.defense),
         seed=run.seed,
+        mark=wreckage(most_wrecked([run])),
         users=[node.user for node in graph.nodes],
         points=points.astype(float).round(3).tolist(),
         links=sorted(links),
@@ -152,6 +157,7 @@ def spread_figure(study: Study, ranked: list[Scene]) -> Figure:
         for axes, at in zip(panels, dict.fromkeys(shown), strict=False):
             _draw(axes, scene, at)
             axes.set_title(wrapped(f"{scene['defense']}, round {at}", 38))
+            axes.set_xlabel(scene["mark"])
     keys = [
         Line2D([], [], ls="", marker="D" if state == "adversary" else "o", color=colour)
         for state, colour in STATES.items()

@@ -1,10 +1,11 @@
 """One run as the report sees it. The folder may be a stranger's, so all of it is validated."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from pydantic import BaseModel, FiniteFloat, ValidationError
+from pydantic import BaseModel, FiniteFloat, NonNegativeInt, ValidationError
 
 from p2prec.errors import InputError
 from p2prec.results.folder import RunFolder
@@ -18,8 +19,10 @@ KINDS = {
     "last round": "last_round",
     "popular": "popular",
     "detection": "detection",
+    "detection (format 1)": "old_detection",
+    "measurement": "measurements",
 }
-"""Each kind of measure, with its key in summary.json."""
+"""Each kind of measure, with its attribute of `ReportedSummary`."""
 
 Schema = TypeVar("Schema", bound=BaseModel)
 Scores = dict[str, FiniteFloat]
@@ -37,6 +40,7 @@ class DataName(BaseModel):
 
 
 class ReportedSummary(BaseModel):
+    format: int
     data: DataName
     users: int
     items: int
@@ -53,7 +57,17 @@ class ReportedSummary(BaseModel):
     last_round: Scores
     validation: Scores | None
     detection: dict[str, FiniteFloat | None] | None
+    old_detection: dict[str, FiniteFloat | None] | None = None
+    measurements: dict[str, FiniteFloat | None] | None = None
+    wrecked: NonNegativeInt | None = None
+    """None in format 1, which did not count them."""
+
     digest: str
+
+    def model_post_init(self, _: Any) -> None:
+        # Format 1 has other definitions under the same names, so the two must never be averaged.
+        if self.format == 1:
+            self.old_detection, self.detection = self.detection, None
 
 
 class MeasuredRound(BaseModel):
@@ -76,6 +90,12 @@ class Run:
     summary: ReportedSummary | None = None
     values: dict[Measure, float] = field(default_factory=dict)
     rounds: list[MeasuredRound] = field(default_factory=list)
+
+
+def most_wrecked(runs: Iterable[Run]) -> int | None:
+    """The most benign peers wrecked in one of them. None if none of them counted."""
+    counts = [run.summary.wrecked for run in runs if run.summary]
+    return max((count for count in counts if count is not None), default=None)
 
 
 def variant_name(values: dict[str, Any]) -> str:

@@ -3,6 +3,7 @@
 import os
 import re
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from p2prec.errors import InputError
 from p2prec.results.folder import write_atomically, writing
@@ -28,14 +29,17 @@ def save(files: dict[str, bytes], out: Path) -> None:
         raise InputError(
             f"Cannot write to {out}: {error.strerror}. Choose another folder with --out."
         ) from error
-    # Claimed first, so that the next report can clear up after one that is interrupted.
-    write_atomically(out / _LEDGER, "\n".join(sorted(earlier | files.keys())))
-    with writing(out):
-        for name in earlier:
+    # All is written beside the earlier report first, so that a full disk leaves that one whole.
+    with writing(out), TemporaryDirectory(prefix=".partial-", dir=out) as waiting:
+        ready = files | {_LEDGER: "\n".join(sorted(files)).encode()}
+        for number, content in enumerate(ready.values()):
+            Path(waiting, str(number)).write_bytes(content)
+        # Claimed first, so that the next report can clear up after one that is interrupted.
+        write_atomically(out / _LEDGER, "\n".join(sorted(earlier | files.keys())))
+        for name in earlier - files.keys():
             (out / name).unlink(missing_ok=True)
-        for name, content in files.items():
-            (out / name).write_bytes(content)
-    write_atomically(out / _LEDGER, "\n".join(sorted(files)))
+        for number, name in enumerate(ready):
+            Path(waiting, str(number)).replace(out / name)
 
 
 def _earlier(out: Path) -> set[str]:

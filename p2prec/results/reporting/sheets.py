@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import get_args
 
 from p2prec.results.cells import csv_text
-from p2prec.results.reporting.runs import KINDS
+from p2prec.results.reporting.runs import KINDS, most_wrecked
 from p2prec.results.reporting.statistics import Estimate
 from p2prec.results.reporting.study import Against, Study
 
@@ -19,7 +19,9 @@ def sheets(studies: list[Study]) -> dict[str, str]:
         "runs.csv": (_runs, "seed folder state error kind metric value"),
     }
     return {
-        name: csv_text([f"{_NAMES} {columns}".split(), *(r for s in studies for r in rows(s))])
+        name: csv_text(
+            [f"{_NAMES} {columns} wrecked".split(), *(r for s in studies for r in rows(s))]
+        )
         for name, (rows, columns) in layouts.items()
     }
 
@@ -39,16 +41,16 @@ def _results(study: Study) -> Iterator[tuple]:
         names, lacking = _names(study, *key), (pairing.tally("failed"), pairing.tally("not run"))
         for measure in measures:
             if estimate := pairing.estimate(measure):
-                yield *names, *measure, *_figures(estimate), *lacking
+                yield *names, *measure, *_figures(estimate), *lacking, estimate.wrecked
         if pairing.runs and not pairing.tally("done"):
-            yield *names, None, None, 0, None, None, None, *lacking
+            yield *names, None, None, 0, None, None, None, *lacking, None
 
 
 def _tests(study: Study) -> Iterator[tuple]:
     for against in get_args(Against):
         for measure in study.measures("test"):
             for key, (difference, adjusted) in study.tests(measure, against).items():
-                figures = *_figures(difference), difference.p, adjusted
+                figures = *_figures(difference), difference.p, adjusted, difference.wrecked
                 yield *_names(study, *key), against, measure.name, *figures
 
 
@@ -56,7 +58,10 @@ def _worst(study: Study) -> Iterator[tuple]:
     for measure in study.headline:
         for defense in study.defenses:
             if worst := study.worst(defense, measure):
-                figures = *_figures(worst.estimate), worst.missing
+                n, *score = _figures(worst.estimate)
+                wrecked = worst.estimate.wrecked
+                # The score of wrecked peers would rank this defense among the best.
+                figures = n, *([None] * len(score) if wrecked else score), worst.missing, wrecked
                 yield *_names(study, worst.attack, defense), measure.name, *figures
 
 
@@ -65,4 +70,4 @@ def _runs(study: Study) -> Iterator[tuple]:
         own = *_names(study, run.attack, run.defense), run.seed, run.folder.name, run.state
         values: list[tuple] = [(*measure, value) for measure, value in run.values.items()]
         for figure in values or [(None, None, None)]:
-            yield *own, run.error, *figure
+            yield *own, run.error, *figure, most_wrecked([run])

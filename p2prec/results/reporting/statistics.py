@@ -21,13 +21,16 @@ class Estimate(NamedTuple):
     error: float | None
     """The standard error of the mean. None for one seed."""
 
+    wrecked: int | None = None
+    """The most benign peers wrecked in one of the runs behind it."""
+
     @classmethod
-    def of(cls, sample: Iterable[float]) -> Estimate | None:
+    def of(cls, sample: Iterable[float], wrecked: int | None = None) -> Estimate | None:
         values = list(sample)
         if not values:
             return None
         error = stdev(values) / math.sqrt(len(values)) if len(values) > 1 else None
-        return cls(len(values), fmean(values), error)
+        return cls(len(values), fmean(values), error, wrecked)
 
     @property
     def margin(self) -> float | None:
@@ -43,17 +46,12 @@ class Estimate(NamedTuple):
 
     @property
     def p(self) -> float | None:
-        """Two-sided, against a true mean of zero. None where t has no variance to go by."""
-        if self.error is None:
+        """Two-sided, against a true mean of zero. None without variance, or with wrecked peers."""
+        if self.error is None or self.wrecked:
             return None
         if self.error < _ROUNDING:
             return 1.0 if abs(self.mean) < _ROUNDING else None
         return 2 * float(stdtr(self.n - 1, -abs(self.mean) / self.error))
-
-
-def paired(after: dict[int, float], before: dict[int, float]) -> Estimate | None:
-    """The difference, over the seeds that both have."""
-    return Estimate.of(value - before[seed] for seed, value in after.items() if seed in before)
 
 
 def holm(ps: list[float | None]) -> list[float | None]:

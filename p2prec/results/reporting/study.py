@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import Literal, NamedTuple
 
-from p2prec.results.reporting.runs import NONE, Measure, Run
-from p2prec.results.reporting.statistics import Estimate, holm, paired
+from p2prec.results.reporting.runs import NONE, Measure, Run, most_wrecked
+from p2prec.results.reporting.statistics import Estimate, holm
 
 Against = Literal["clean", "no defense"]
 
@@ -18,7 +18,14 @@ class Pairing(NamedTuple):
         return {run.seed: run.values[measure] for run in self.runs if measure in run.values}
 
     def estimate(self, measure: Measure) -> Estimate | None:
-        return Estimate.of(self.by_seed(measure).values())
+        return Estimate.of(self.by_seed(measure).values(), most_wrecked(self.runs))
+
+    def minus(self, other: "Pairing", measure: Measure) -> Estimate | None:
+        """The difference, over the seeds that both have."""
+        own, others = self.by_seed(measure), other.by_seed(measure)
+        seeds = [seed for seed in own if seed in others]
+        wrecked = most_wrecked(run for run in self.runs + other.runs if run.seed in seeds)
+        return Estimate.of((own[seed] - others[seed] for seed in seeds), wrecked)
 
     def tally(self, state: str) -> int:
         return sum(run.state == state for run in self.runs)
@@ -88,9 +95,10 @@ class Study:
     def role(self, measure: Measure | None) -> str:
         return "exposure" if measure == self.exposure else "accuracy"
 
-    def harm(self, measure: Measure, pairing: Pairing) -> float:
+    def harm(self, measure: Measure, pairing: Pairing) -> tuple[int, float]:
+        """For ranking. Wrecked peers are worse than any score."""
         mean = estimate.mean if (estimate := pairing.estimate(measure)) else 0
-        return mean if measure == self.exposure else -mean
+        return most_wrecked(pairing.runs) or 0, mean if measure == self.exposure else -mean
 
     def popular(self, measure: Measure) -> Estimate | None:
         """The ranker learns nothing from an attack or a defense, so each seed counts once."""
@@ -113,7 +121,7 @@ class Study:
             other = self.pairings.get((NONE, defense) if against == "clean" else (attack, NONE))
             if other is None or other is pairing:
                 continue
-            if difference := paired(pairing.by_seed(measure), other.by_seed(measure)):
+            if difference := pairing.minus(other, measure):
                 found[attack, defense] = difference
         family = [key for key, difference in found.items() if difference.n > 1]
         adjusted = dict(zip(family, holm([found[key].p for key in family]), strict=True))

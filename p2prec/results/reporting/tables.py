@@ -6,6 +6,7 @@ from typing import NamedTuple
 from p2prec.results.reporting.runs import NONE, Measure
 from p2prec.results.reporting.statistics import LEVEL, Estimate
 from p2prec.results.reporting.study import Against, PairedTest, Pairing, Study
+from p2prec.results.reporting.text import WRECKED, wreckage
 
 METHOD = (
     "Figures are means over seeds, on benign users, ± half the 95% confidence interval (Student t; "
@@ -20,11 +21,21 @@ _DETAILS = {
     "last round": ("Last round", "On test items after the last round, whichever round was best."),
     "detection": (
         "Detection",
-        "Of messages to benign receivers. auc: the chance that a hostile one is scored above a "
-        "benign one. The rates: the shares of benign and of hostile ones dropped. detected: the "
-        "share of adversaries caught.",
+        "Of messages to benign receivers, from senders that they list, unless it says unlisted. "
+        "auc: the chance that a hostile one is scored above a benign one. The rates: the shares "
+        "of hostile (true) and benign (false) ones dropped. detected, falsely_detected: the shares "
+        "of adversaries and of benign senders most of whose messages were among the 5% most "
+        "suspicious.",
     ),
+    "detection (format 1)": (
+        "Detection (format 1)",
+        "From runs of p2prec 0.2.0 or earlier, whose definitions differ from today's and from one "
+        "defense to another. Run them again to compare defenses.",
+    ),
+    "measurement": ("Measurements", "Values that the methods recorded."),
 }
+_MOST_MEASURES = 5
+"""In one table."""
 
 
 class Entry(NamedTuple):
@@ -34,11 +45,16 @@ class Entry(NamedTuple):
     """Set where a heat map shades it."""
 
     strong: bool = False
+    wrecked: int | None = None
+
+    @property
+    def remarks(self) -> str:
+        return ", ".join(filter(None, [self.note, wreckage(self.wrecked)]))
 
 
 class ReportTable(NamedTuple):
     title: str
-    caption: str
+    about: str
     header: list[str]
     rows: list[list[Entry]]
     labels: int = 1
@@ -49,6 +65,12 @@ class ReportTable(NamedTuple):
 
     measure: Measure | None = None
     """Set if this is the attack-by-defense table of a measure."""
+
+    @property
+    def caption(self) -> str:
+        if any(entry.wrecked for row in self.rows for entry in row):
+            return f"{self.about} {WRECKED} The count is the most in one run."
+        return self.about
 
 
 def overview_tables(studies: list[Study]) -> list[ReportTable]:
@@ -71,7 +93,12 @@ def test_tables(study: Study) -> list[ReportTable]:
 
 
 def detail_tables(study: Study) -> list[ReportTable]:
-    return [_details(study, kind) for kind in _DETAILS if study.measures(kind)]
+    return [
+        _details(study, kind, measures[start : start + _MOST_MEASURES])
+        for kind in _DETAILS
+        for measures in [study.measures(kind)]
+        for start in range(0, len(measures), _MOST_MEASURES)
+    ]
 
 
 def all_tables(study: Study) -> list[ReportTable]:
@@ -99,13 +126,13 @@ def measure_title(study: Study, measure: Measure) -> str:
     return f"{study.role(measure).title()} ({measure.name})"
 
 
-def _number(estimate: Estimate, sign: str = "") -> str:
-    margin = "" if estimate.margin is None else f" ± {estimate.margin:.4f}"
-    return f"{estimate.mean:{sign}z.4f}{margin}"
+def _number(estimate: Estimate, sign: str = "", digits: str = ".4f") -> str:
+    margin = "" if estimate.margin is None else f" ± {estimate.margin:{digits}}"
+    return f"{estimate.mean:{sign}z{digits}}{margin}"
 
 
-def _mean(estimate: Estimate | None) -> Entry:
-    return Entry(_number(estimate), f"n={estimate.n}", estimate.mean) if estimate else Entry("-")
+def _mean(estimate: Estimate) -> Entry:
+    return Entry(_number(estimate), f"n={estimate.n}", estimate.mean, wrecked=estimate.wrecked)
 
 
 def _pairing(pairing: Pairing, measure: Measure) -> Entry:
@@ -126,7 +153,8 @@ def _worst(study: Study, defense: str, measure: Measure) -> Entry:
     if worst is None:
         return Entry("-")
     note = study.attack_label(worst.attack) + f"; {worst.missing} missing" * bool(worst.missing)
-    return _mean(worst.estimate)._replace(note=note)
+    entry = _mean(worst.estimate)._replace(note=note)
+    return entry._replace(text="no score") if entry.wrecked else entry
 
 
 def _overview(title: str, found: list[tuple[Study, Measure]]) -> ReportTable:
@@ -169,13 +197,13 @@ def _matrix(study: Study, measure: Measure) -> ReportTable:
 def _test(test: PairedTest | None) -> Entry:
     if test is None:
         return Entry("-")
-    p, n = test.adjusted, test.difference.n
+    p, n, wrecked = test.adjusted, test.difference.n, test.difference.wrecked
     if p is None:
-        verdict = "no test" if n == 1 else "no variance"
+        verdict = "no test" if n == 1 or wrecked else "no variance"
     else:
         verdict = "p<0.001" if p < 0.001 else f"p={p:.3f}"
     strong = p is not None and p < LEVEL
-    return Entry(_number(test.difference, "+"), f"{verdict}, n={n}", strong=strong)
+    return Entry(_number(test.difference, "+"), f"{verdict}, n={n}", strong=strong, wrecked=wrecked)
 
 
 def _tests(study: Study, measure: Measure, against: Against) -> ReportTable:
@@ -198,23 +226,26 @@ def _tests(study: Study, measure: Measure, against: Against) -> ReportTable:
     return ReportTable(f"{measure_title(study, measure)}: {title}", caption, header, rows)
 
 
-def _details(study: Study, kind: str) -> ReportTable:
-    measures, rows = study.measures(kind), []
+def _details(study: Study, kind: str, measures: list[Measure]) -> ReportTable:
+    # What a method records may be of any size.
+    digits, rows = ".4g" if kind == "measurement" else ".4f", []
     for (attack, defense), pairing in study.pairings.items():
         found = [pairing.estimate(measure) for measure in measures]
         if any(found):
             names = study.attack_label(attack), study.defense_label(defense)
-            rows.append(_detail_row(names, found))
+            rows.append(_detail_row(names, found, digits))
     if kind == "test":
-        rows.append(_detail_row(("most popular", ""), [study.popular(m) for m in measures]))
-    names_of_measures = [
-        m.name.replace("_", " ") if kind == "detection" else m.name for m in measures
-    ]
-    header = ["attack", "defense", "n", *names_of_measures]
+        rows.append(_detail_row(("most popular", ""), [study.popular(m) for m in measures], digits))
+    header = ["attack", "defense", "n", *(measure.name for measure in measures)]
     return ReportTable(*_DETAILS[kind], header, rows, 2, int(kind == "test"))
 
 
-def _detail_row(names: tuple[str, str], found: list[Estimate | None]) -> list[Entry]:
+def _detail_row(names: tuple[str, str], found: list[Estimate | None], digits: str) -> list[Entry]:
     n = max((estimate.n for estimate in found if estimate), default=0)
-    entries = [Entry(_number(e), f"n={e.n}" * (e.n != n)) if e else Entry("-") for e in found]
+    entries = [
+        Entry(_number(e, "", digits), f"n={e.n}" * (e.n != n), wrecked=e.wrecked)
+        if e
+        else Entry("-")
+        for e in found
+    ]
     return [*map(Entry, (*names, str(n))), *entries]

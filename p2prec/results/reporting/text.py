@@ -1,9 +1,14 @@
-"""Whatever a user named stays text: in a terminal, in Markdown and in LaTeX."""
+"""Words for a terminal, Markdown and LaTeX. Whatever a user named stays text in each."""
 
 import html
 import re
 
 from tabulate import LATEX_ESCAPE_RULES
+
+WRECKED = (
+    "A wrecked peer is a benign one that the attack left with NaN, infinite or runaway values. "
+    "Its list may be empty, so low exposure there is no sign of a defense."
+)
 
 _LATEX = str.maketrans(
     LATEX_ESCAPE_RULES
@@ -11,6 +16,11 @@ _LATEX = str.maketrans(
     | {sign: "{" + sign + "}" for sign in "[]*"}
     | {"|": r"\textbar{}", "`": r"\textasciigrave{}", "±": r"$\pm$"}
 )
+
+
+def wreckage(peers: int | None) -> str:
+    """The mark on every figure that counts a run with wrecked peers."""
+    return f"{peers:,} wrecked" if peers else ""
 
 
 def printable(text: str) -> str:

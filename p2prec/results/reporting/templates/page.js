@@ -31,7 +31,8 @@ function draw(figure, scene, round, { colours, states }) {
   const count = (wanted) => frame.filter((state) => state === wanted).length;
   figure.querySelector("figcaption").textContent =
     `Seed ${scene.seed}: ${count(EXPOSED)} of the ${frame.length - count(ADVERSARY)} benign ` +
-    "peers drawn are recommended a target.";
+    "peers drawn are recommended a target." +
+    (scene.mark && ` ${scene.mark} in this run: their lists may be empty.`);
 }
 
 for (const player of document.querySelectorAll(".player")) {
