@@ -119,10 +119,10 @@ def uniformity(figure: Figure) -> None:
 
 def main() -> None:
     for draw in headline, defenses, ablations, shares, clusters, pairings, uniformity:
-        with styled():
+        with styled(font_size=9):
             figure = Figure((7.5, 2.8), layout="constrained")
             draw(figure)
-            image = rendered(figure)["png"]
+            image = rendered(figure, dpi=160)["png"]
         (HERE.parent / "docs" / "figures" / f"{draw.__name__}.png").write_bytes(image)
 
 

@@ -6,6 +6,7 @@ What is slow to import is imported by the command that needs it, so that `--help
 import itertools
 import json
 import os
+import re
 import shlex
 import signal
 import sys
@@ -14,7 +15,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
@@ -169,9 +170,25 @@ def sweep(
 def report(
     folder: Annotated[str, Argument(metavar="DIR")],
     out: Annotated[Text, Option(metavar="DIR", help="Unset: DIR/report.")] = None,
+    compare: Annotated[Text, Option(metavar="DEFENSE", help="Test it against each rival.")] = None,
+    name: Annotated[
+        list[str] | None,
+        Option(metavar="OLD=NEW", help="Show a method, data, a metric or an axis under this name."),
+    ] = None,
+    spread: Annotated[
+        Literal["sd", "ci"] | None,
+        Option(metavar="sd|ci", help="Standard deviations (unset), or 95% intervals."),
+    ] = None,
+    digits: Annotated[int | None, Option(metavar="N", help="After the point. Unset: 4.")] = None,
+    width: Annotated[
+        float | None, Option(metavar="INCHES", help="Of the paper's column. Unset: 3.3.")
+    ] = None,
 ) -> None:
     """Write tables, figures and a page for a sweep or a run."""
-    written = p2prec.report(folder, out)
+    names = dict(map(_renaming, name or ()))
+    written = p2prec.report(
+        folder, out, compare=compare, names=names, spread=spread, digits=digits, width=width
+    )
     print(display.lines(written.text, f"Tables, figures and the page: {written.page}"))
 
 
@@ -218,6 +235,13 @@ def _settings(context: typer.Context) -> dict[str, Any]:
     for key in sorted(settings.keys() - Config.model_fields.keys()):
         raise unknown_setting(key, Config.model_fields)
     return settings
+
+
+def _renaming(text: str) -> tuple[str, str]:
+    """The old name may hold an equals sign in brackets, as `clip(limit=0.5)` does."""
+    if not (found := re.fullmatch(r"((?:\([^)]*\)|[^=(])+)=(.+)", text)):
+        raise InputError(f"--name takes OLD=NEW, such as ucsu=UCSU, not {text!r}.")
+    return found[1].strip(), found[2].strip()
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """What each command prints and leaves."""
 
 import json
+import re
 import sys
 from dataclasses import replace
 
@@ -120,6 +121,19 @@ def test_a_dry_run_fails_if_a_cell_will(cli, tmp_path):
     assert cli("sweep grid.toml --out study --dry-run").status == 0
     status, out, _ = cli("sweep grid.toml --out study --dry-run --set defense.fails_in=1")
     assert (status, "Will fail:" in out) == (1, True)
+
+
+def test_report_takes_its_options(cli, tmp_path):
+    defenses = '[grid]\ndefense = ["median", {name = "clip", limit = 2}]'
+    (tmp_path / "grid.toml").write_text(f"{GRID}seeds = [0, 1]\n{defenses}")
+    assert cli("sweep grid.toml --out study").status == 0
+    options = "--compare median --name 'clip(limit=2)=Clip (c=2)' --spread ci --digits 2 --width 4"
+    status, out, _ = cli(f"report study {options}")
+    assert status == 0
+    assert "median against each rival" in out and "Clip (c=2)" in out
+    assert re.search(r"0\.\d\d \[0\.\d\d, ", out)
+    setup = (tmp_path / "study/report/tables/setup.tex").read_text()
+    assert r"Test: a random 20\% of each" in setup and "clip: limit=2.0" in setup
 
 
 def test_tables_on_disk_and_busy_cells_are_said(cli, tmp_path, monkeypatch):

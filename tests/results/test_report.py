@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import resource
 import shutil
 import subprocess
@@ -34,7 +35,12 @@ def write_run(path, attack="none", defense="none", seed=0, er=0.0, recall=0.3, *
     config, inputs = changes.pop("config", {}), changes.pop("inputs", {})
     user, k = changes.pop("user", "ann"), changes.get("k", 20)
     scores = {f"recall@{k}": recall, f"hit@{k}": 2 * recall, f"er@{k}": er}
-    settings = {"seed": seed, "data": {"source": "films.csv"}, "model": {}, "neighbors": {}}
+    settings = {
+        "seed": seed,
+        "data": {"source": "films.csv", "split": "random", "test_share": 0.2},
+        "model": {},
+        "neighbors": {},
+    }
     for role, name in ("attack", attack), ("defense", defense):
         settings[role] = {"name": name} | ({} if name == "none" else {name.split(":")[-1]: {}})
     for key, value in config.items():
@@ -87,7 +93,7 @@ def main_table(folder):
     """{(row, column): (text, note)} of the first variant's leading table."""
     table = tables.main_tables(studies(find_runs(folder))[0])[0]
     return {
-        (row[0].text, column): entry[:2]
+        (row[0].text, column): (entry.text + entry.spread, table.remarks(entry))
         for row in table.rows
         for column, entry in zip(table.header[1:], row[1:], strict=True)
     }
@@ -128,6 +134,26 @@ def written(tmp_path_factory):
 
 
 @pytest.fixture
+def figures(monkeypatch):
+    """The figures that a report draws, unrendered, in their order."""
+    drawn = []
+    monkeypatch.setattr(canvas, "rendered", lambda figure: drawn.append(figure) or {"png": b""})
+    return drawn
+
+
+def words(figure):
+    return " ".join(" ".join(text.get_text() for text in figure.findobj(Text)).split())
+
+
+def latex_rows(path):
+    """{first cell: the others} of a table's body, without their spreads."""
+    text = re.sub(r"\{\\scriptsize\\,[^}]*\}", "", path.read_text())
+    body = text.split("\\midrule\n")[1].split("\\bottomrule")[0]
+    cells = [line.removesuffix(" \\\\").split(" & ") for line in body.splitlines()]
+    return {first: others for first, *others in cells}
+
+
+@pytest.fixture
 def undrawn(monkeypatch):
     """Drawing is most of a report's time, and these tests look at no picture."""
     monkeypatch.setattr(canvas, "rendered", lambda figure: {"png": b"", "pdf": b""})
@@ -138,13 +164,190 @@ def test_means_and_intervals(written):
         written.page.with_name("results.csv"),
         **{"attack": "pamn", "defense": "none", "kind": "test", "metric": "er@20"},
     )
-    # t(0.975, 2) = 4.3027, and the standard error is 0.1 / sqrt(3).
-    figures = [float(row[name]) for name in ("n", "mean", "ci_low", "ci_high")]
-    assert figures == pytest.approx([3, 0.8, 0.55159, 1.04841], abs=1e-5)
-    assert "0.8000 ± 0.2484 (n=3)" in written.text
-    assert "The most-popular ranker has 0.1100 ± 0.0248" in written.text
-    assert "0.8000 ± 0.2484" in written.page.with_name("report.md").read_text()
-    assert r"0.8000 $\pm$ 0.2484" in written.page.with_name("report.tex").read_text()
+    # t(0.975, 2) = 4.3027, and the standard error is 0.1 / sqrt(3). No share is above 1.
+    figures = [float(row[name]) for name in ("n", "mean", "sd", "ci_low", "ci_high")]
+    assert figures == pytest.approx([3, 0.8, 0.1, 0.55159, 1], abs=1e-5)
+    assert "0.8000 ± 0.1000" in written.text and "n=3" not in written.text
+    assert "Mean ± standard deviation over 3 seeds." in written.text
+    assert "The most-popular ranker has Recall@20 0.1100" in written.text
+    assert "0.8000 ± 0.1000" in written.page.with_name("report.md").read_text()
+    assert r"0.8000{\scriptsize\,$\pm$0.1000}" in written.page.with_name("report.tex").read_text()
+    assert not written.warnings
+
+
+def test_intervals_and_error_bars_of_a_share_stay_within_0_and_1(tmp_path, figures):
+    exposure = {("none", "none"): [0.0, 0.0, 0.3], ("pamn", "none"): [0.7, 1.0, 1.0]}
+    cells = write_sweep(tmp_path, exposure) / "cells"
+    for seed in range(3):
+        amend(cells / str(seed), measurements={"er@20": seed}, detection={"auc": seed / 2})
+    text = p2prec.report(tmp_path, spread="ci", digits=2).text
+    # The standard error of both is 0.1.
+    assert "0.10 [0.00, 0.53]" in text and "0.90 [0.47, 1.00]" in text
+    ends = {
+        row["kind"]: (float(row["ci_low"]), float(row["ci_high"]))
+        for row in rows(tmp_path / "report/results.csv", attack="none")
+    }
+    assert ends["detection"] == (0, 1)
+    assert ends["measurement"] == pytest.approx((-1.4841, 3.4841), abs=1e-4)
+    assert rows(tmp_path / "report/tests.csv", metric="er@20")[0]["ci_high"] == "1.0"
+    bars = [bar.lines[2][0].get_segments()[0][:, 0] for bar in figures[2].axes[0].containers]
+    assert [*bars[0], *bars[1]] == pytest.approx([0, 0.5303, 0.4697, 1], abs=1e-4)
+
+
+RIVALS = {
+    ("pamn", "none"): [0.7, 0.8, 0.9],
+    ("pamn", "clip"): [0.5, 0.61, 0.7],
+    ("pamn", "Mine"): [0.1, 0.21, 0.32],
+    ("psmu", "none"): [0.5, 0.3, 0.7],
+    ("psmu", "clip"): [0.1, 0.11, 0.2],
+    ("psmu", "Mine"): [0.4, 0.4, 0.5],
+}
+
+
+def test_one_defense_is_tested_against_each_rival(tmp_path, undrawn):
+    report = p2prec.report(write_sweep(tmp_path, RIVALS), compare="Mine")
+    found = rows(tmp_path / "report/tests.csv", against="rival", metric="er@20")
+    pairs = [(row["attack"], row["rival"]) for row in found]
+    assert pairs == [("pamn", "none"), ("pamn", "clip"), ("psmu", "none"), ("psmu", "clip")]
+    assert {row["defense"] for row in found} == {"Mine"}
+    assert float(found[0]["difference"]) == pytest.approx(-0.59)
+    ps = [stats.ttest_rel(RIVALS[pair[0], "Mine"], RIVALS[pair]).pvalue for pair in pairs]
+    assert [float(row["p"]) for row in found] == pytest.approx(ps)
+    assert float(found[0]["p_holm"]) == pytest.approx(4 * min(ps))
+    assert "Exposure (ER@20): Mine against each rival" in report.text
+
+
+def test_the_main_table_of_a_paper(tmp_path, undrawn):
+    names = {"Mine": "Ours (λ=1)", "no defense": "None", "pamn": "PAMN", "films": "Films & co"}
+    p2prec.report(write_sweep(tmp_path, RIVALS), compare="Mine", names=names, digits=2)
+    path = tmp_path / "report/tables/main.tex"
+    better, worse, bold = r"\rlap{{*}}", r"\rlap{$^\circ$}", r"\textbf{{{}}}".format
+    # Recall and exposure under PAMN, under psmu, and in the worst case.
+    assert latex_rows(path) == {
+        "None": [f"0.22{better}", f"0.80{better}", "0.25", "0.50", "0.22", "0.80"],
+        "clip": [
+            *(f"0.24{better}", f"0.60{better}", bold("0.29") + worse, bold("0.14") + worse),
+            *("0.24", "0.60"),
+        ],
+        r"Ours ($\lambda$=1)": [
+            bold("0.28"),
+            bold("0.21"),
+            "0.26",
+            "0.43",
+            bold("0.26"),
+            bold("0.43"),
+        ],
+    }
+    text = path.read_text()
+    assert r"\label{tab:films-main}" in text and r"\multicolumn{2}{c}{PAMN}" in text
+    assert r"Films \& co" in text and text.count("3 seeds") == 1 and "n=3" not in text
+    assert {row["defense"] for row in rows(tmp_path / "report/runs.csv")} == {
+        "none",
+        "clip",
+        "Mine",
+    }
+
+    amend(tmp_path / "cells/6", wrecked=5)
+    p2prec.report(tmp_path, compare="Mine", digits=2)
+    found = latex_rows(path)
+    assert "textbf" not in "".join(found["Mine"]) and "5 wrecked" in found["Mine"][1]
+    assert found["clip"][:2] == [bold("0.24"), bold("0.60")]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"compare": "mine"}, "Did you mean 'Mine'"),
+        ({"names": {"pamm": "PAMN"}}, "Did you mean 'pamn'"),
+        ({"names": {"clip": "Mine"}}, "Two methods would be shown as 'Mine'"),
+        ({"spread": "se"}, "spread cannot be 'se'"),
+        ({"width": 84}, "width cannot be 84"),
+    ],
+)
+def test_bad_options_are_refused(tmp_path, options, message):
+    with pytest.raises(p2prec.InputError, match=message):
+        p2prec.report(write_sweep(tmp_path, RIVALS), **options)
+    assert not (tmp_path / "report").exists()
+
+
+def test_a_curve_over_each_numeric_axis(tmp_path, figures):
+    variants = [
+        {"attack.fraction": share, "model": model}
+        for share in (0.05, 0.001, 0.01)
+        for model in ("mf(dim=8, step=2, top=3)", "ncf")
+    ]
+    write_sweep(tmp_path, {("pamn", "none"): [0.0], ("pamn", "clip"): [0.0]}, variants)
+    for number in range(12):
+        amend(tmp_path / f"cells/{number}", metrics={"er@20": number / 20}, wrecked=number == 5)
+    report = p2prec.report(tmp_path, names={"attack.fraction": "share of adversaries"})
+    assert [
+        path.name for path in report.files if "-by-" in path.name and path.suffix == ".png"
+    ] == [
+        "1-model-mf-dim-8-step-2-top-3-exposure-by-attack-fraction.png",
+        "2-model-ncf-exposure-by-attack-fraction.png",
+    ]
+    (axes,) = figures[0].axes
+    undefended, clipped = (bars.lines[0].get_xydata().tolist() for bars in axes.containers)
+    assert undefended == [[0.001, 0.2], [0.01, 0.4], [0.05, 0.0]]
+    assert clipped == [[0.001, 0.25], [0.01, 0.45], [0.05, 0.05]]
+    assert axes.get_xscale() == "log" and "share of adversaries" in words(figures[0])
+    assert ["1 wrecked" in words(figure) for figure in figures[:2]] == [True, False]
+
+
+def test_figures_fit_a_column_have_no_title_and_need_no_colour(tmp_path, figures):
+    p2prec.report(write_sweep(tmp_path, RIVALS), width=3.5)
+    assert {(figure.get_figwidth(), figure.get_suptitle()) for figure in figures} == {(3.5, "")}
+    assert not any("films" in words(figure) for figure in figures)
+    lines = figures[3].axes[0].lines
+    assert len({line.get_marker() for line in lines}) == len(lines) == 3
+    assert r"\label{fig:films-spread}" in (tmp_path / "report/figures/spread.tex").read_text()
+
+
+def test_the_filter_the_split_and_the_settings_are_stated(tmp_path, undrawn):
+    data = {"min_interactions": 5, "min_rating": 3.5, "split": "last", "validation_share": 0.1}
+    config = {
+        "data": data | {"test_share": 0.25},
+        "attack": {"fraction": 0.05, "pamn": {"bound": 10.0}},
+        "defense": {"clip": {"limit": 0.5, "network": False}},
+        "neighbors": {"edges": {"path": "/home/ann/friends.csv"}},
+    }
+    report = p2prec.report(write_run(tmp_path / "run", "pamn", "clip", config=config))
+    assert {
+        "Only ratings of at least 3.5. Only users and items with at least 5 interactions.",
+        "Test: the latest 25% of each user's items. Validation: the latest 10% of the rest.",
+        "pamn: bound=10.0; fraction=0.05",
+        "clip: limit=0.5, network=false",
+        "edges: path=friends.csv",
+    } <= set(Page(report.page.read_text()).texts)
+    for name in "report.md", "report.tex", "tables/setup.tex":
+        assert "limit=0.5" in (report.page.parent / name).read_text()
+
+
+def test_a_clean_run_below_most_popular_is_warned_of(tmp_path, undrawn):
+    report = p2prec.report(write_run(tmp_path / "run", recall=0.09))
+    said = "Recall@20 is 0.0900, below the most-popular ranker"
+    assert said in report.warnings[0] and said in report.text
+    for name in "report.html", "report.md", "report.tex", "tables/main.tex":
+        assert said in (report.page.parent / name).read_text()
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_every_float_compiles_within_a_paper_of_two_columns(tmp_path):
+    alphabets = "".join(map(chr, [*range(32, 0x250), *range(0x370, 0x460)])) + "映—“”"
+    exposure = {(a, d): [0.1, 0.2] for a in ("none", *HOSTILE[:3]) for d in ("none", *HOSTILE[3:])}
+    cells = write_sweep(tmp_path, exposure, data={"name": "映画 λ", "synthetic": False}) / "cells"
+    amend(cells / "10", wrecked=3)
+    (cells / "11/summary.json").unlink()
+    (cells / "11/failure.txt").write_text(" ".join(alphabets[::-1]), "utf-8")
+    out = p2prec.report(tmp_path, compare=HOSTILE[4]).page.parent
+    floats = [rf"\input{{{path.relative_to(out)}}}" for path in sorted(out.glob("*/*.tex"))]
+    start = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (out / "paper.tex").write_text("\n".join([start, *floats, r"\end{document}"]))
+    for name in "paper", "report":
+        command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-draftmode", name]
+        done = subprocess.run(command, cwd=out, capture_output=True, errors="replace")
+        assert done.returncode == 0, done.stdout[-2000:]
+        assert "Overfull \\hbox" not in done.stdout and "multiply defined" not in done.stdout
 
 
 def test_paired_tests_are_corrected_within_their_table(written):
@@ -172,11 +375,11 @@ def test_worst_case_is_the_highest_exposure_and_the_lowest_accuracy(written):
     ]
 
 
-def test_every_figure_comes_as_pdf_and_png(written):
+def test_every_figure_comes_as_pdf_png_and_a_float(written):
     figures = written.page.with_name("figures")
     names = ["accuracy-exposure", "spread"]
     names += [f"{a}-{b}" for a in ("heat-map", "curves") for b in ("exposure", "accuracy")]
-    assert len(list(figures.iterdir())) == 2 * len(names)
+    assert len(list(figures.iterdir())) == 3 * len(names)
     for name in names:
         assert (figures / f"{name}.pdf").read_bytes().startswith(b"%PDF")
         assert (figures / f"{name}.png").read_bytes().startswith(b"\x89PNG")
@@ -197,7 +400,7 @@ def test_the_page_holds_all_it_shows(written):
 
 def test_curves_are_means_by_round(written):
     (study,) = studies(find_runs(written.page.parents[1]))
-    undefended = charts.curves(study, study.exposure).axes[1].lines[0]
+    undefended = charts.by_round(study, study.exposure).figure.axes[0].lines[0]
     assert undefended.get_xydata().ravel() == pytest.approx([1, 0.4, 2, 0.8])
 
 
@@ -211,10 +414,10 @@ def test_failed_missing_and_stale_cells(tmp_path, undrawn):
     (cells / "12/failure.txt").write_text("An earlier attempt's.")
     write_run(cells / "stale", "psmu", "none", 3, er=1.0)
     table = main_table(tmp_path)
-    assert table["pamn", "no defense"] == ("0.9000", "n=1, 1 failed, 1 not run")
-    assert table["pamn", "clip"] == ("failed", "n=0")
-    assert table["psmu", "no defense"] == ("0.5000 ± 0.2484", "n=3")
-    assert table["worst case", "clip"] == ("0.4250 ± 0.9530", "psmu; 1 missing")
+    assert table["pamn", "no defense"] == ("0.9000", "1 failed, 1 not run, n=1")
+    assert table["pamn", "clip"] == ("failed", "")
+    assert table["psmu", "no defense"] == ("0.5000 ± 0.1000", "")
+    assert table["worst case", "clip"] == ("0.4250 ± 0.1061", "psmu; 1 missing, n=2")
     report = p2prec.report(tmp_path)
     assert "Out of patience." in report.text and "summary.json is damaged" in report.text
     (row,) = rows(tmp_path / "report/results.csv", attack="pamn", defense="clip")
@@ -223,14 +426,7 @@ def test_failed_missing_and_stale_cells(tmp_path, undrawn):
     assert (row["n"], row["difference"], row["ci_low"], row["p"]) == ("1", "0.9", "", "")
 
 
-def test_wrecked_peers_are_marked_everywhere_and_never_read_as_a_defense(tmp_path, monkeypatch):
-    drawn = []
-
-    def read_off(figure):
-        drawn.append(" ".join(" ".join(t.get_text() for t in figure.findobj(Text)).split()))
-        return {"png": b""}
-
-    monkeypatch.setattr(canvas, "rendered", read_off)
+def test_wrecked_peers_are_marked_everywhere_and_never_read_as_a_defense(tmp_path, figures):
     exposure = {key: values for key, values in EXPOSURE.items() if "psmu" not in key}
     exposure |= {("pamn", "clip"): [0.0, 0.01, 0.0], ("psmu", "clip"): [0.4, 0.5, 0.6]}
     extras = {"validation": {"recall@20": 0.2}, "detection": {"auc": 0.5}, "measurements": {"m": 1}}
@@ -239,20 +435,20 @@ def test_wrecked_peers_are_marked_everywhere_and_never_read_as_a_defense(tmp_pat
     amend(cells / "10", wrecked=37)
     report = p2prec.report(tmp_path)
 
-    *charted, spread = drawn
+    *charted, spread = map(words, figures)
     assert len(charted) == 5 and all("37 wrecked" in text for text in charted)
     assert "12 wrecked" in spread, "It shows the first seed."
     assert "37 wrecked" in report.text
     for name in "report.html", "report.md", "report.tex":
         assert "37 wrecked" in report.page.with_name(name).read_text()
     (study,) = studies(find_runs(tmp_path))
-    for table in tables.all_tables(study):
+    for table in filter(lambda table: table.estimates, tables.all_tables(study)):
         marked = [entry for row in table.rows for entry in row if entry.wrecked == 37]
         assert marked and "no sign of a defense" in table.caption, table.title
         assert not any(entry.strong for entry in marked)
         if table.measure:
-            assert canvas.shade(study, table.measure, marked[0])[0] == canvas.INK
-    assert main_table(tmp_path)["worst case", "clip"] == ("no score", "pamn")
+            assert canvas.shades(study, table)[1][2][0] == canvas.INK
+    assert main_table(tmp_path)["worst case", "clip"] == ("no score", "pamn, 37 wrecked")
 
     def column(name, *keys):
         found = rows(report.page.with_name(name), attack="pamn", defense="clip")
@@ -361,7 +557,7 @@ def test_loose_runs_are_averaged_only_if_just_the_seed_differs(tmp_path):
 def test_the_federated_mode_leads_with_accuracy(tmp_path, undrawn):
     extras = {"validation": {"hit@5": 0.45}, "detection": {"auc": 0.75, "detected": None}}
     write_sweep(tmp_path, topology="federated", k=5, reported_round=1, **extras)
-    assert main_table(tmp_path)["worst case", "clip"] == ("0.5200 ± 0.0430", "psmu")
+    assert main_table(tmp_path)["worst case", "clip"] == ("0.5200 ± 0.0173", "psmu")
     report = p2prec.report(tmp_path)
     assert not any("spread" in path.name for path in report.files)
     found = rows(tmp_path / "report/results.csv", attack="pamn", defense="clip")
@@ -372,14 +568,10 @@ def test_the_federated_mode_leads_with_accuracy(tmp_path, undrawn):
         assert f"### {title}" in (tmp_path / "report/report.md").read_text()
 
 
-def test_synthetic_data_and_sighted_attacks_are_labelled_everywhere(tmp_path, monkeypatch):
-    titles = []
-    monkeypatch.setattr(
-        canvas, "rendered", lambda f: titles.append(f.get_suptitle()) or {"png": b""}
-    )
+def test_synthetic_data_and_sighted_attacks_are_labelled_everywhere(tmp_path, figures):
     data = {"name": "synthetic", "synthetic": True}
     report = p2prec.report(write_run(tmp_path / "run", "pamn", data=data, sees_signatures=True))
-    assert len(titles) == 6 and all("synthetic" in title for title in titles)
+    assert len(figures) == 6 and all("synthetic data" in words(figure) for figure in figures)
     for name in "report.html", "report.md", "report.tex":
         text = report.page.with_name(name).read_text()
         assert "synthetic data" in text and "pamn (sees signatures)" in text
@@ -426,7 +618,7 @@ def test_variants_stay_apart_and_leave_no_stale_figures(tmp_path, undrawn):
         ("attack.fraction=0.01", "2"),
         ("attack.fraction=0.05", "2"),
     ]
-    overview = "| films, attack.fraction=0.05 | 0.6000 ± 1.2706 (pamn) |"
+    overview = "| films, attack.fraction=0.05 | 0.6000 ± 0.1414 (pamn) |"
     assert overview in " ".join((out / "report.md").read_text().split())
     (out / "figures/mine.png").write_text("mine")
     second = p2prec.report(write_sweep(tmp_path / "one", one), out)

@@ -4,17 +4,18 @@ import numpy as np
 import pytest
 
 from p2prec.results.reporting.network import layout
-from p2prec.results.reporting.runs import Run
+from p2prec.results.reporting.runs import Measure, Run
 from p2prec.results.reporting.statistics import Estimate, holm
 from p2prec.results.reporting.study import Pairing
 
 
 def paired(after, before):
+    recall = Measure("test", "recall@5")
     first, second = (
-        Pairing([Run(None, "", "", "", seed, values={"x": x}) for seed, x in values.items()])
+        Pairing([Run(None, "", "", "", seed, values={recall: x}) for seed, x in values.items()])
         for values in (after, before)
     )
-    return first.minus(second, "x")
+    return first.minus(second, recall)
 
 
 def test_one_seed_has_no_interval_and_no_test():
@@ -24,7 +25,7 @@ def test_one_seed_has_no_interval_and_no_test():
 
 def test_pairs_go_by_seed():
     difference = paired({2: 5.0, 0: 2.0, 7: 9.0}, {0: 1.0, 1: 8.0, 2: 2.0})
-    assert difference[:3] == pytest.approx((2, 2.0, 1.0))
+    assert (difference.n, difference.mean, difference.error) == pytest.approx((2, 2.0, 1.0))
     # With one degree of freedom, t is Cauchy.
     assert difference.p == pytest.approx(1 - 2 * np.arctan(2) / np.pi)
     assert difference.margin == pytest.approx(12.7062, abs=1e-4)

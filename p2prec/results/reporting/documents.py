@@ -2,91 +2,127 @@
 
 from base64 import b64encode
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from tabulate import tabulate
 
-from p2prec.results.reporting import canvas, network, tables
+from p2prec.results.reporting import canvas, latex, network, tables
+from p2prec.results.reporting.paper import paper_tables
 from p2prec.results.reporting.study import Study
 from p2prec.results.reporting.tables import Entry, ReportTable
-from p2prec.results.reporting.text import latex, markdown, printable
+from p2prec.results.reporting.text import markdown, printable, slug
 from p2prec.version import __version__
 
-_LAST_LATIN = "\u017f"
+
+class Picture(NamedTuple):
+    name: str
+    path: str
+    """Of its files, without the extension."""
+
+    title: str
+    caption: str
+    wide: bool
+    png: bytes
 
 
-class Section(NamedTuple):
-    study: Study
+@dataclass
+class Section:
+    """One study; or, without one, what sets the studies side by side."""
+
+    study: Study | None
     prefix: str
-    """Of its figures' paths."""
+    """Of its files' names."""
 
-    pictures: dict[str, bytes]
-    """PNG files, by the figure's name."""
+    tables: list[ReportTable]
+    scenes: list[network.Scene] = field(default_factory=list)
+    pictures: list[Picture] = field(default_factory=list)
 
-    scenes: list[network.Scene]
+    @property
+    def title(self) -> str:
+        return self.study.title if self.study else "All variants"
 
-
-def documents(sections: list[Section]) -> dict[str, str]:
-    templates = Environment(
-        loader=PackageLoader("p2prec.results.reporting"),
-        autoescape=select_autoescape(),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    templates.filters |= {"latex": latex, "tabular": _tabular}
-    templates.filters["base64"] = lambda content: b64encode(content).decode()
-    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    templates.globals.update(tables=tables, shade=canvas.shade, states=network.STATES)
-    overviews = tables.overview_tables([section.study for section in sections])
-    content = {"sections": sections, "overviews": overviews, "version": __version__}
-    names = "report.html", "report.tex"
-    texts = {name: templates.get_template(name).render(content) for name in names}
-    texts["report.md"] = _as_markdown(sections, overviews)
-    # pdflatex would stop at a script that it has no font for. Unicode engines skip these lines.
-    stand_ins = [
-        rf"\ifdefined\pdftexversion\DeclareUnicodeCharacter{{{code}}}{{[U+{code}]}}\fi" + "\n"
-        for code in sorted({f"{ord(s):04X}" for s in texts["report.tex"] if s > _LAST_LATIN})
-    ]
-    return texts | {"report.tex": "".join(stand_ins) + texts["report.tex"]}
+    @property
+    def remarks(self) -> list[str]:
+        return [self.study.description, *self.study.warnings] if self.study else []
 
 
 def as_text(studies: list[Study]) -> str:
     parts = []
     for study in studies:
-        parts.append(f"{printable(study.title)}\n{printable(study.description)}")
-        for table in tables.main_tables(study) + tables.unfinished_tables(study):
-            header, *rows = _written(table, printable, "{}")
+        parts.append("\n".join(map(printable, [study.title, study.description])))
+        for table in tables.leading_tables(study):
+            header, *rows = _written(table, printable, "{}*")
             body = tabulate(rows, header, "plain", disable_numparse=True)
-            parts.append(f"{table.title}. {table.caption}\n{body}")
-    return "\n\n".join([*parts, "Means over n seeds ± half the 95% confidence interval.\n"])
-
-
-def _as_markdown(sections: list[Section], overviews: list[ReportTable]) -> str:
-    parts = ["# Attacks and defenses", tables.METHOD, *map(_pipes, overviews)]
-    for study, prefix, pictures, _ in sections:
-        parts += [f"## {markdown(study.title)}", markdown(study.description)]
-        parts += map(_pipes, tables.all_tables(study))
-        parts += [f"![{name}]({prefix}{name}.png)" for name in pictures]
+            caption = f"{table.title}. {table.caption}".replace("Bold:", "*:")
+            parts.append(f"{printable(caption)}\n{body}")
+        parts += map(printable, study.warnings)
     return "\n\n".join(parts) + "\n"
+
+
+def as_markdown(sections: list[Section]) -> str:
+    parts = ["# Attacks and defenses", tables.METHOD]
+    for section in sections:
+        parts += [f"## {markdown(section.title)}", *map(markdown, section.remarks)]
+        for table in section.tables:
+            header, *rows = _written(table, markdown, "**{}**")
+            sides = ["left" if place < table.labels else "right" for place in range(len(header))]
+            body = tabulate(rows, header, "pipe", disable_numparse=True, colalign=sides)
+            parts += [f"### {markdown(table.title)}", markdown(table.caption), body]
+        for picture in section.pictures:
+            title = markdown(picture.title)
+            parts += [f"![{title}]({picture.path}.png)", f"{title}. {markdown(picture.caption)}"]
+    return "\n\n".join(parts) + "\n"
+
+
+def as_latex(sections: list[Section], data: str) -> dict[str, str]:
+    """report.tex, and a file for each float. Labels start with `data`, so two reports can mix."""
+    files, parts = {}, [latex.escaped(tables.METHOD)]
+    for section in sections:
+        study = section.study
+        scope, warnings = (study.title, study.warnings) if study else ("", [])
+        parts += [rf"\section*{{{latex.escaped(section.title)}}}"]
+        parts += map(latex.escaped, section.remarks)
+        for table in (paper_tables(study) if study else []) + section.tables:
+            name = section.prefix + slug(table.name)
+            label = slug(f"{data} {name}")
+            comments = "".join(f"% {printable(warning)}\n" for warning in warnings)
+            files[f"tables/{name}.tex"] = comments + latex.table_float(table, scope, label)
+            parts.append(latex.table_float(table, scope, label, "!htbp"))
+        parts.append(r"\clearpage")
+        for picture in section.pictures:
+            label = slug(f"{data} {picture.path.removeprefix('figures/')}")
+            caption = f"{picture.title}{f'; {scope}' * bool(scope)}. {picture.caption}"
+            files[f"{picture.path}.tex"] = latex.figure_float(
+                f"{picture.path}.pdf", caption, label, picture.wide
+            )
+    return files | {"report.tex": latex.document(parts)}
+
+
+def as_html(sections: list[Section]) -> str:
+    templates = Environment(
+        loader=PackageLoader("p2prec.results.reporting"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["base64"] = lambda content: b64encode(content).decode()
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return templates.get_template("report.html").render(
+        sections=sections,
+        tables=tables,
+        shades=canvas.shades,
+        states=network.STATES,
+        version=__version__,
+    )
 
 
 def _written(table: ReportTable, escape: Callable[[str], str], bold: str) -> list[list[str]]:
     def written(entry: Entry) -> str:
-        text = bold.format(escape(entry.text)) if entry.strong else escape(entry.text)
-        return f"{text} ({escape(entry.remarks)})" if entry.remarks else text
+        text = escape(entry.text + entry.spread)
+        text = bold.format(text) if entry.strong else text
+        return f"{text} ({escape(remarks)})" if (remarks := table.remarks(entry)) else text
 
     return [list(map(escape, table.header)), *(list(map(written, row)) for row in table.rows)]
-
-
-def _pipes(table: ReportTable) -> str:
-    header, *rows = _written(table, markdown, "**{}**")
-    sides = ["left" if place < table.labels else "right" for place in range(len(header))]
-    body = tabulate(rows, header, "pipe", disable_numparse=True, colalign=sides)
-    return f"### {markdown(table.title)}\n\n{markdown(table.caption)}\n\n{body}"
-
-
-def _tabular(table: ReportTable) -> list[list[str]]:
-    return _written(table, latex, r"\textbf{{{}}}")

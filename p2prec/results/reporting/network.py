@@ -1,21 +1,29 @@
 """The neighbour graph of each attacked cell, laid out, and the poison's way through it."""
 
-from typing import Self, TypedDict
+from collections.abc import Iterator
+from typing import Any, Self, TypedDict
 
 import networkx as nx
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from pydantic import BaseModel, Field, NonNegativeInt, model_validator
 
 from p2prec.errors import InputError
 from p2prec.results.folder import RunFolder
-from p2prec.results.reporting.canvas import FAINT, INK, new_figure, wrapped
+from p2prec.results.reporting.canvas import (
+    FAINT,
+    INK,
+    LETTER,
+    Drawing,
+    add_legend,
+    new_figure,
+    wrapped,
+)
 from p2prec.results.reporting.runs import NONE, Run, checked, most_wrecked
 from p2prec.results.reporting.study import Study
-from p2prec.results.reporting.text import wreckage
+from p2prec.results.reporting.text import WRECKED, wreckage
 
 STATES = {
     "not reached": "#b4c0d0",
@@ -25,6 +33,8 @@ STATES = {
 }
 """Of a peer, with its colour."""
 
+# In grey the first two colours are alike, so each state has a shape and a size too.
+_SHAPES = ("o", 2.0), ("^", 3.4), ("o", 3.2), ("D", 4.0)
 _NEAREST = 8
 _LINKS_DRAWN = 3
 _MOST_FRAMES = 60
@@ -143,37 +153,37 @@ def _scene(study: Study, run: Run, graph: _Graph, points: np.ndarray) -> Scene:
     )
 
 
-def spread_figure(study: Study, ranked: list[Scene]) -> Figure:
+def spread_charts(study: Study, ranked: list[Scene]) -> Iterator[Drawing]:
     """The first scene, and below it the same attack under the defense that holds it best."""
-    first = ranked[0]
+    if not ranked:
+        return
+    first, width = ranked[0], study.options.width
     chosen = [first, *[scene for scene in ranked[1:] if scene["attack"] == first["attack"]][-1:]]
-    columns = min(len(first["frames"]), 3)
-    subject = f"Spread of {first['attack']}, seed {first['seed']}"
-    figure = new_figure(study, subject, max(3.2 * columns, 7), 0.8 + 3 * len(chosen))
-    rows = figure.subplots(len(chosen), columns, squeeze=False)
+    figure = new_figure(study, width, 0.2 + width / 2 * len(chosen))
+    rows = figure.subplots(len(chosen), min(len(first["frames"]), 2), squeeze=False)
     for panels, scene in zip(rows, chosen, strict=True):
-        rounds = list(scene["frames"])
-        shown = [rounds[0], rounds[max(len(rounds) // 3, 1) % len(rounds)], rounds[-1]]
-        for axes, at in zip(panels, dict.fromkeys(shown), strict=False):
+        for axes, at in zip(panels, (min(scene["frames"]), max(scene["frames"])), strict=False):
             _draw(axes, scene, at)
-            axes.set_title(wrapped(f"{scene['defense']}, round {at}", 38))
+            axes.set_title(wrapped(f"{scene['defense']}, round {at}", width / 2 / LETTER), pad=0)
             axes.set_xlabel(scene["mark"])
-    keys = [
-        Line2D([], [], ls="", marker="D" if state == "adversary" else "o", color=colour)
-        for state, colour in STATES.items()
-    ]
-    figure.legend(keys, list(STATES), loc="outside lower center", ncols=len(keys))
-    return figure
+    keys = [Line2D([], [], label=state, **_dots(n)) for n, state in enumerate(STATES)]
+    add_legend(figure, keys, lines=False)
+    about = f"Some peers under seed {first['seed']}. Those who share neighbours lie together."
+    about += f" {WRECKED}" * any(scene["mark"] for scene in chosen)
+    yield Drawing("spread", f"Spread of {first['attack']}", about, figure)
+
+
+def _dots(state: int) -> dict[str, Any]:
+    marker, size = _SHAPES[state]
+    return {"ls": "", "marker": marker, "ms": size, "mew": 0, "color": [*STATES.values()][state]}
 
 
 def _draw(axes: Axes, scene: Scene, at: int) -> None:
     points, states = np.array(scene["points"]), np.array(list(map(int, scene["frames"][at])))
-    colours = np.array(list(STATES.values()))
     paths = [contact[:2] for contact in scene["contacts"] if contact[2] <= at]
-    for pairs, colour, alpha in (scene["links"], FAINT, 1), (paths, colours[1], 0.3):
+    for pairs, colour, alpha in (scene["links"], FAINT, 1), (paths, _dots(1)["color"], 0.35):
         lines = [points[list(pair)] for pair in pairs]
-        axes.add_collection(LineCollection(lines, color=colour, lw=0.5, alpha=alpha, zorder=0))
-    for kept, marker, size in (states < 3, "o", 16), (states == 3, "D", 30):
-        x, y = points[kept].T
-        axes.scatter(x, y, s=size, c=colours[states[kept]], marker=marker, lw=0.4, ec="white")
+        axes.add_collection(LineCollection(lines, color=colour, lw=0.3, alpha=alpha, zorder=0))
+    for state in range(len(STATES)):
+        axes.plot(*points[states == state].T, **_dots(state))
     axes.set(xticks=[], yticks=[], frame_on=False)

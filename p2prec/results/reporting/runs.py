@@ -1,5 +1,6 @@
 """One run as the report sees it. The folder may be a stranger's, so all of it is validated."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,7 @@ from pydantic import BaseModel, FiniteFloat, NonNegativeInt, ValidationError
 
 from p2prec.errors import InputError
 from p2prec.results.folder import RunFolder
+from p2prec.results.reporting.statistics import UNBOUNDED, Bounds
 
 NONE = "none"
 """The attack of a clean run, and the defense of an undefended one."""
@@ -24,6 +26,8 @@ KINDS = {
 }
 """Each kind of measure, with its attribute of `ReportedSummary`."""
 
+_SHARE = re.compile(r"(recall|precision|hit|ndcg|er)@\d+")
+
 Schema = TypeVar("Schema", bound=BaseModel)
 Scores = dict[str, FiniteFloat]
 State = Literal["done", "failed", "not run"]
@@ -32,6 +36,15 @@ State = Literal["done", "failed", "not run"]
 class Measure(NamedTuple):
     kind: str
     name: str
+
+    @property
+    def bounds(self) -> Bounds:
+        """0 and 1 for a share. Of a user's own metric or measurement nothing is known."""
+        if self.kind.startswith("detection"):
+            share = not self.name.startswith("rounds")
+        else:
+            share = self.kind != "measurement" and bool(_SHARE.fullmatch(self.name))
+        return (0.0, 1.0) if share else UNBOUNDED
 
 
 class DataName(BaseModel):
@@ -70,6 +83,30 @@ class ReportedSummary(BaseModel):
             self.old_detection, self.detection = self.detection, None
 
 
+class Preparation(BaseModel):
+    """The `data` settings that filter and split."""
+
+    sample_users: int | None = None
+    min_rating: float | None = None
+    min_interactions: int = 0
+    split: Literal["random", "given", "last"]
+    test_share: float | None = None
+    validation_share: float = 0
+    validation_items: int = 0
+    seed: int | None = None
+
+
+class ReportedConfig(BaseModel):
+    data: Preparation
+    model: dict[str, Any]
+    attack: dict[str, Any]
+    defense: dict[str, Any]
+    training: dict[str, Any] = {}
+    neighbors: dict[str, Any] = {}
+    federated: dict[str, Any] = {}
+    network: dict[str, Any] = {}
+
+
 class MeasuredRound(BaseModel):
     round: int
     metrics: Scores | None = None
@@ -90,6 +127,7 @@ class Run:
     summary: ReportedSummary | None = None
     values: dict[Measure, float] = field(default_factory=dict)
     rounds: list[MeasuredRound] = field(default_factory=list)
+    config: ReportedConfig | None = None
 
 
 def most_wrecked(runs: Iterable[Run]) -> int | None:
@@ -102,13 +140,20 @@ def variant_name(values: dict[str, Any]) -> str:
     return ", ".join(f"{key}={value}" for key, value in values.items())
 
 
+def variant_values(name: str) -> dict[str, str]:
+    """Undoes `variant_name`. A value may be a method with settings of its own, in brackets."""
+    parts = re.split(r", (?=[\w.-]+=)(?![^(]*\))", name) if name else []
+    return {key: value for key, _, value in (part.partition("=") for part in parts)}
+
+
 def read_run(folder: Path, attack: str, defense: str, variant: str, seed: int) -> Run:
     """A run that cannot be read counts as failed, so that it hides no other."""
     names, failure = (folder, attack, defense, variant, seed), folder / "failure.txt"
     try:
         if RunFolder(folder).finished:
             summary = checked(ReportedSummary, RunFolder(folder).summary(), folder / "summary.json")
-            return Run(*names, "done", "", summary, _values(summary), _rounds(folder))
+            config = checked(ReportedConfig, RunFolder(folder).config(), folder / "config.toml")
+            return Run(*names, "done", "", summary, _values(summary), _rounds(folder), config)
         if failure.is_file():
             return Run(*names, "failed", failure.read_text("utf-8", "replace").strip())
     except (InputError, OSError) as error:

@@ -10,21 +10,21 @@ from p2prec.results.folder import write_atomically, writing
 
 _LEDGER = ".p2prec-report"
 # The ledger may come with a stranger's folder, so it can name only what a report can write.
-_OWN = re.compile(r"report\.(html|md|tex)|\w+\.csv|figures/[\w-]+\.(png|pdf)")
+_OWN = re.compile(r"report\.(html|md|tex)|\w+\.csv|(figures|tables)/[\w-]+\.(png|pdf|tex)")
 
 
 def save(files: dict[str, bytes], out: Path) -> None:
-    figures = out / "figures"
+    folders = out / "figures", out / "tables"
     try:
         earlier = _earlier(out)
         taken = [name for name in sorted(files.keys() - earlier) if os.path.lexists(out / name)]
-        if figures.is_symlink() or figures.is_file():
-            taken.append(figures.name)
+        taken += [folder.name for folder in folders if folder.is_symlink() or folder.is_file()]
         if taken:
             raise InputError(
                 f"{out / taken[0]} was not written by a report. Move it, or choose another --out."
             )
-        figures.mkdir(parents=True, exist_ok=True)
+        for folder in folders:
+            folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(
             f"Cannot write to {out}: {error.strerror}. Choose another folder with --out."

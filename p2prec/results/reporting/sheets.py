@@ -13,20 +13,21 @@ _NAMES = "data synthetic variant attack sees_signatures defense"
 
 def sheets(studies: list[Study]) -> dict[str, str]:
     layouts = {
-        "results.csv": (_results, "kind metric n mean ci_low ci_high failed not_run"),
-        "tests.csv": (_tests, "against metric n difference ci_low ci_high p p_holm"),
-        "worst_case.csv": (_worst, "metric n mean ci_low ci_high attacks_missing"),
-        "runs.csv": (_runs, "seed folder state error kind metric value"),
+        "results.csv": (_results, "kind metric n mean ci_low ci_high failed not_run wrecked sd"),
+        "tests.csv": (
+            _tests,
+            "against metric n difference ci_low ci_high p p_holm wrecked sd rival",
+        ),
+        "worst_case.csv": (_worst, "metric n mean ci_low ci_high attacks_missing wrecked sd"),
+        "runs.csv": (_runs, "seed folder state error kind metric value wrecked"),
     }
     return {
-        name: csv_text(
-            [f"{_NAMES} {columns} wrecked".split(), *(r for s in studies for r in rows(s))]
-        )
+        name: csv_text([f"{_NAMES} {columns}".split(), *(r for s in studies for r in rows(s))])
         for name, (rows, columns) in layouts.items()
     }
 
 
-def _names(study: Study, attack: str, defense: str) -> tuple:
+def _names(study: Study, attack: str, defense: str | None) -> tuple:
     data = (study.summaries[0].data.name, study.synthetic) if study.summaries else (None, None)
     return *data, study.variant, attack, attack in study.sighted, defense
 
@@ -41,28 +42,40 @@ def _results(study: Study) -> Iterator[tuple]:
         names, lacking = _names(study, *key), (pairing.tally("failed"), pairing.tally("not run"))
         for measure in measures:
             if estimate := pairing.estimate(measure):
-                yield *names, *measure, *_figures(estimate), *lacking, estimate.wrecked
+                yield (
+                    *names,
+                    *measure,
+                    *_figures(estimate),
+                    *lacking,
+                    estimate.wrecked,
+                    estimate.deviation,
+                )
         if pairing.runs and not pairing.tally("done"):
-            yield *names, None, None, 0, None, None, None, *lacking, None
+            yield *names, None, None, 0, None, None, None, *lacking, None, None
 
 
 def _tests(study: Study) -> Iterator[tuple]:
     for against in get_args(Against):
         for measure in study.measures("test"):
-            for key, (difference, adjusted) in study.tests(measure, against).items():
-                figures = *_figures(difference), difference.p, adjusted, difference.wrecked
-                yield *_names(study, *key), against, measure.name, *figures
+            for (attack, defense), (difference, adjusted) in study.tests(measure, against).items():
+                own, rival = (
+                    (study.options.compare, defense) if against == "rival" else (defense, None)
+                )
+                figures = *_figures(difference), difference.p, adjusted
+                rest = difference.wrecked, difference.deviation, rival
+                yield *_names(study, attack, own), against, measure.name, *figures, *rest
 
 
 def _worst(study: Study) -> Iterator[tuple]:
     for measure in study.headline:
         for defense in study.defenses:
             if worst := study.worst(defense, measure):
-                n, *score = _figures(worst.estimate)
-                wrecked = worst.estimate.wrecked
-                # The score of wrecked peers would rank this defense among the best.
-                figures = n, *([None] * len(score) if wrecked else score), worst.missing, wrecked
-                yield *_names(study, worst.attack, defense), measure.name, *figures
+                names, estimate = _names(study, worst.attack, defense), worst.estimate
+                figures, deviation = _figures(estimate), estimate.deviation
+                if estimate.wrecked:
+                    # The score of wrecked peers would rank this defense among the best.
+                    figures, deviation = (estimate.n, None, None, None), None
+                yield *names, measure.name, *figures, worst.missing, estimate.wrecked, deviation
 
 
 def _runs(study: Study) -> Iterator[tuple]:

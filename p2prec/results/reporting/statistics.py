@@ -15,34 +15,53 @@ LEVEL = 0.05
 _ROUNDING = 1e-12
 
 
+Bounds = tuple[float, float]
+UNBOUNDED = -math.inf, math.inf
+
+
 class Estimate(NamedTuple):
     n: int
     mean: float
-    error: float | None
-    """The standard error of the mean. None for one seed."""
+    deviation: float | None
+    """The sample standard deviation. None for one seed."""
 
     wrecked: int | None = None
     """The most benign peers wrecked in one of the runs behind it."""
 
+    bounds: Bounds = UNBOUNDED
+    """What the true value cannot leave."""
+
     @classmethod
-    def of(cls, sample: Iterable[float], wrecked: int | None = None) -> Estimate | None:
+    def of(
+        cls, sample: Iterable[float], wrecked: int | None = None, bounds: Bounds = UNBOUNDED
+    ) -> Estimate | None:
         values = list(sample)
         if not values:
             return None
-        error = stdev(values) / math.sqrt(len(values)) if len(values) > 1 else None
-        return cls(len(values), fmean(values), error, wrecked)
+        deviation = stdev(values) if len(values) > 1 else None
+        return cls(len(values), fmean(values), deviation, wrecked, bounds)
+
+    @property
+    def error(self) -> float | None:
+        """The standard error of the mean."""
+        return None if self.deviation is None else self.deviation / math.sqrt(self.n)
 
     @property
     def margin(self) -> float | None:
-        """Half the width of the 95% confidence interval."""
+        """Half the width of the 95% confidence interval, before it is cut to the bounds."""
         if self.error is None:
             return None
         return float(stdtrit(self.n - 1, 1 - LEVEL / 2)) * self.error
 
     @property
-    def interval(self) -> tuple[float, float] | tuple[None, None]:
-        margin = self.margin
-        return (None, None) if margin is None else (self.mean - margin, self.mean + margin)
+    def interval(self) -> Bounds | tuple[None, None]:
+        """Cutting off what the true value cannot be costs no coverage."""
+        return self.around(self.margin) or (None, None)
+
+    def around(self, reach: float | None) -> Bounds | None:
+        if reach is None:
+            return None
+        return max(self.mean - reach, self.bounds[0]), min(self.mean + reach, self.bounds[1])
 
     @property
     def p(self) -> float | None:

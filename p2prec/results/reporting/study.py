@@ -1,12 +1,23 @@
 """The runs of one variant, arranged by attack and defense, and what follows from them."""
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from p2prec.results.reporting.runs import NONE, Measure, Run, most_wrecked
-from p2prec.results.reporting.statistics import Estimate, holm
+from p2prec.errors import InputError, unknown
+from p2prec.results.reporting.options import ReportOptions
+from p2prec.results.reporting.runs import (
+    NONE,
+    Measure,
+    Run,
+    most_wrecked,
+    variant_name,
+    variant_values,
+)
+from p2prec.results.reporting.statistics import LEVEL, Estimate, holm
 
-Against = Literal["clean", "no defense"]
+Against = Literal["clean", "no defense", "rival"]
 
 
 class Pairing(NamedTuple):
@@ -18,14 +29,16 @@ class Pairing(NamedTuple):
         return {run.seed: run.values[measure] for run in self.runs if measure in run.values}
 
     def estimate(self, measure: Measure) -> Estimate | None:
-        return Estimate.of(self.by_seed(measure).values(), most_wrecked(self.runs))
+        return Estimate.of(self.by_seed(measure).values(), most_wrecked(self.runs), measure.bounds)
 
     def minus(self, other: "Pairing", measure: Measure) -> Estimate | None:
         """The difference, over the seeds that both have."""
         own, others = self.by_seed(measure), other.by_seed(measure)
         seeds = [seed for seed in own if seed in others]
         wrecked = most_wrecked(run for run in self.runs + other.runs if run.seed in seeds)
-        return Estimate.of((own[seed] - others[seed] for seed in seeds), wrecked)
+        low, high = measure.bounds
+        differences = (own[seed] - others[seed] for seed in seeds)
+        return Estimate.of(differences, wrecked, (low - high, high - low))
 
     def tally(self, state: str) -> int:
         return sum(run.state == state for run in self.runs)
@@ -44,6 +57,10 @@ class PairedTest(NamedTuple):
     adjusted: float | None
     """The p-value after Holm's correction."""
 
+    @property
+    def significant(self) -> bool:
+        return self.adjusted is not None and self.adjusted < LEVEL
+
 
 class Worst(NamedTuple):
     attack: str
@@ -53,8 +70,8 @@ class Worst(NamedTuple):
 
 
 class Study:
-    def __init__(self, variant: str, runs: list[Run]) -> None:
-        self.variant, self.runs = variant, runs
+    def __init__(self, variant: str, runs: list[Run], options: ReportOptions) -> None:
+        self.variant, self.runs, self.options = variant, runs, options
         self.attacks = list(dict.fromkeys(run.attack for run in runs))
         self.defenses = list(dict.fromkeys(run.defense for run in runs))
         for names in self.attacks, self.defenses:
@@ -95,6 +112,9 @@ class Study:
     def role(self, measure: Measure | None) -> str:
         return "exposure" if measure == self.exposure else "accuracy"
 
+    def heading(self, measure: Measure) -> str:
+        return f"{self.role(measure).title()} ({self.options.metric_label(measure.name)})"
+
     def harm(self, measure: Measure, pairing: Pairing) -> tuple[int, float]:
         """For ranking. Wrecked peers are worse than any score."""
         mean = estimate.mean if (estimate := pairing.estimate(measure)) else 0
@@ -104,7 +124,7 @@ class Study:
         """The ranker learns nothing from an attack or a defense, so each seed counts once."""
         key = Measure("popular", measure.name)
         by_seed = {run.seed: run.values[key] for run in self.runs if key in run.values}
-        return Estimate.of(by_seed.values())
+        return Estimate.of(by_seed.values(), None, key.bounds)
 
     def worst(self, defense: str, measure: Measure) -> Worst | None:
         attacks = [attack for attack in self.attacks if attack != NONE]
@@ -115,26 +135,30 @@ class Study:
         return Worst(attack, found[attack], len(attacks) - len(found))
 
     def tests(self, measure: Measure, against: Against) -> dict[tuple[str, str], PairedTest]:
-        """One family of paired tests, by attack and defense."""
+        """One family of paired tests, by attack and defense. Against rivals, that is the rival."""
         found = {}
-        for (attack, defense), pairing in self.pairings.items():
-            other = self.pairings.get((NONE, defense) if against == "clean" else (attack, NONE))
-            if other is None or other is pairing:
+        for attack, defense in self.pairings:
+            own, other = {
+                "clean": ((attack, defense), (NONE, defense)),
+                "no defense": ((attack, defense), (attack, NONE)),
+                "rival": ((attack, self.options.compare or ""), (attack, defense)),
+            }[against]
+            if own == other or own not in self.pairings or other not in self.pairings:
                 continue
-            if difference := pairing.minus(other, measure):
+            if difference := self.pairings[own].minus(self.pairings[other], measure):
                 found[attack, defense] = difference
         family = [key for key, difference in found.items() if difference.n > 1]
         adjusted = dict(zip(family, holm([found[key].p for key in family]), strict=True))
         return {key: PairedTest(difference, adjusted.get(key)) for key, difference in found.items()}
 
     def attack_label(self, attack: str) -> str:
-        if attack in self.sighted and "sees_signatures" not in attack:
-            return f"{attack} (sees signatures)"
-        return "no attack" if attack == NONE else attack
+        label = self.options.label("no attack" if attack == NONE else attack)
+        if attack in self.sighted and "sees_signatures" not in label:
+            return f"{label} (sees signatures)"
+        return label
 
-    @staticmethod
-    def defense_label(defense: str) -> str:
-        return "no defense" if defense == NONE else defense
+    def defense_label(self, defense: str) -> str:
+        return self.options.label("no defense" if defense == NONE else defense)
 
     @property
     def synthetic(self) -> bool:
@@ -142,11 +166,16 @@ class Study:
 
     @property
     def title(self) -> str:
-        """Stands on every table and figure, which may be copied out of the report alone."""
-        name = self.summaries[0].data.name if self.summaries else ""
+        """Stands in every caption, which may be copied out of the report alone."""
+        return self.title_with(self.variant)
+
+    def title_with(self, variant: str) -> str:
+        label = self.options.label
+        name = label(self.summaries[0].data.name) if self.summaries else ""
         if self.synthetic:
             name = "synthetic data" if name == "synthetic" else f"{name} (synthetic data)"
-        return ", ".join(filter(None, [name, self.variant])) or "No finished runs"
+        values = [f"{label(key)}={label(value)}" for key, value in variant_values(variant).items()]
+        return ", ".join(filter(None, [name, *values])) or "No finished runs"
 
     @property
     def description(self) -> str:
@@ -154,17 +183,99 @@ class Study:
         if not self.summaries:
             return f"{done}."
         first, seeds = self.summaries[0], sorted({run.seed for run in self.runs})
+        mode = "federated" if self.federated else "peer to peer"
         targets = list(dict.fromkeys(item for each in self.summaries for item in each.targets))
         return (
             f"{first.users:,} users ({len(first.adversaries):,} compromised), {first.items:,} "
-            f"items; {first.model}, {'federated' if self.federated else 'peer to peer'}, "
+            f"items; {self.options.label(first.model)}, {mode}, "
             f"{first.rounds:,} rounds. Seeds: {', '.join(map(str, seeds))}. Targets: "
             f"{', '.join(targets[:10])}{', ...' * (len(targets) > 10)}. {done}."
         )
 
+    @property
+    def warnings(self) -> list[str]:
+        """Judged on the undefended clean runs; without those, on the first defended ones."""
+        for defense in self.defenses if self.summaries and NONE in self.attacks else ():
+            clean, measure = self.pairings[NONE, defense], self.accuracy
+            own, popular = clean.estimate(measure), clean.estimate(Measure("popular", measure.name))
+            if own and popular:
+                scores = [self.options.written(each)[0] for each in (own, popular)]
+                warning = (
+                    f"Warning ({self.title}): with no attack and {self.defense_label(defense)}, "
+                    f"{self.options.metric_label(measure.name)} is {scores[0]}, below the "
+                    f"most-popular ranker's {scores[1]}. Train for more rounds or tune the model "
+                    "before you compare defenses on it."
+                )
+                return [warning] if own.mean < popular.mean else []
+        return []
 
-def studies(runs: list[Run]) -> list[Study]:
-    by_variant = defaultdict(list)
+    @property
+    def names(self) -> set[str]:
+        """All that can be given a display name."""
+        values = variant_values(self.variant)
+        return {
+            *({*self.attacks, *self.defenses, "no attack", "no defense"} - {NONE}),
+            *(name for each in self.summaries for name in (each.data.name, each.model)),
+            *(measure.name for run in self.runs for measure in run.values),
+            *values,
+            *values.values(),
+        }
+
+
+class Axis(NamedTuple):
+    """Studies that differ in one numeric setting alone."""
+
+    setting: str
+    fixed: str
+    """The rest of their variant."""
+
+    studies: dict[float, Study]
+    """By its value, rising."""
+
+    @property
+    def title(self) -> str:
+        return next(iter(self.studies.values())).title_with(self.fixed)
+
+
+def studies(runs: list[Run], options: ReportOptions | None = None) -> list[Study]:
+    options, by_variant = options or ReportOptions(), defaultdict(list)
     for run in runs:
         by_variant[run.variant].append(run)
-    return [Study(variant, own) for variant, own in by_variant.items()]
+    found = [Study(variant, own, options) for variant, own in by_variant.items()]
+    _check(options, found)
+    return found
+
+
+def numeric_axes(found: list[Study]) -> list[Axis]:
+    lines: dict[tuple[str, str], dict[float, Study]] = defaultdict(dict)
+    for study in found:
+        values = variant_values(study.variant) if study.summaries else {}
+        for setting, value in values.items():
+            fixed = variant_name({key: each for key, each in values.items() if key != setting})
+            # A hash may happen to be all digits.
+            with suppress(ValueError):
+                if math.isfinite(float(value)) and not setting.endswith(("hash", "code")):
+                    lines[setting, fixed][float(value)] = study
+    return [Axis(*key, dict(sorted(line.items()))) for key, line in lines.items() if len(line) > 1]
+
+
+def _check(options: ReportOptions, found: list[Study]) -> None:
+    """A misspelt name would otherwise be passed over in silence."""
+    defenses = {defense for study in found for defense in study.defenses}
+    if options.compare is not None and options.compare not in defenses:
+        raise unknown("defense", options.compare, defenses)
+    if options.compare is not None and len(defenses) == 1:
+        raise InputError(f"{options.compare} has no rival here. Add defenses to the grid.")
+    known = {name for study in found for name in study.names}
+    for name in sorted(options.names.keys() - known):
+        raise unknown("name", name, known)
+    for study in found:
+        for labels in (
+            map(study.attack_label, study.attacks),
+            map(study.defense_label, study.defenses),
+        ):
+            label, count = Counter(labels).most_common(1)[0]
+            if count > 1 and label in options.names.values():
+                raise InputError(
+                    f"Two methods would be shown as {label!r}. Give each its own name."
+                )

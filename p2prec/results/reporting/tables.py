@@ -1,18 +1,22 @@
 """What the tables say, whatever format they are written in."""
 
 from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import mode
 from typing import NamedTuple
 
+from p2prec.results.reporting.conditions import conditions
+from p2prec.results.reporting.options import ReportOptions
 from p2prec.results.reporting.runs import NONE, Measure
-from p2prec.results.reporting.statistics import LEVEL, Estimate
+from p2prec.results.reporting.statistics import Estimate
 from p2prec.results.reporting.study import Against, PairedTest, Pairing, Study
 from p2prec.results.reporting.text import WRECKED, wreckage
 
 METHOD = (
-    "Figures are means over seeds, on benign users, ± half the 95% confidence interval (Student t; "
-    "none for one seed); n counts the seeds. Tests are two-sided t tests paired by seed. Their "
-    "p-values are adjusted by Holm's method over all the tests in one table, and are bold below "
-    "0.05. A difference that is the same on every seed has no variance, and so no p-value."
+    "Figures are over benign users. Tests are two-sided t tests paired by seed. Their p-values are "
+    "adjusted by Holm's method over all the tests in one table. A difference that is the same on "
+    "every seed has no variance, and so no p-value."
 )
 
 _DETAILS = {
@@ -34,75 +38,112 @@ _DETAILS = {
     ),
     "measurement": ("Measurements", "Values that the methods recorded."),
 }
-_MOST_MEASURES = 5
+_MOST_MEASURES = 6
 """In one table."""
 
 
 class Entry(NamedTuple):
     text: str
+    spread: str = ""
     note: str = ""
-    value: float | None = None
-    """Set where a heat map shades it."""
-
+    estimate: Estimate | None = None
     strong: bool = False
-    wrecked: int | None = None
+    sign: str = ""
+    """Refers to the caption."""
 
     @property
-    def remarks(self) -> str:
-        return ", ".join(filter(None, [self.note, wreckage(self.wrecked)]))
+    def wrecked(self) -> int | None:
+        return self.estimate.wrecked if self.estimate else None
 
 
-class ReportTable(NamedTuple):
+@dataclass(frozen=True)
+class ReportTable:
+    name: str
+    """For its file and its label."""
+
     title: str
     about: str
     header: list[str]
     rows: list[list[Entry]]
+    options: ReportOptions
     labels: int = 1
     """How many columns, from the left, hold words."""
 
     footer: int = 0
     """How many rows, from the bottom, sum up the others."""
 
+    groups: list[str] = field(default_factory=list)
+    """Headings that share the columns of numbers equally."""
+
     measure: Measure | None = None
     """Set if this is the attack-by-defense table of a measure."""
 
+    def remarks(self, entry: Entry) -> str:
+        """The caption gives the usual number of seeds, and an entry only what is unusual."""
+        n = entry.estimate.n if entry.estimate else self.seeds
+        notes = entry.note, f"n={n}" * (n != self.seeds), wreckage(entry.wrecked)
+        return ", ".join(filter(None, notes))
+
+    @property
+    def estimates(self) -> list[Estimate]:
+        return [entry.estimate for row in self.rows for entry in row if entry.estimate]
+
+    @cached_property
+    def seeds(self) -> int:
+        return mode([estimate.n for estimate in self.estimates] or [0])
+
     @property
     def caption(self) -> str:
-        if any(entry.wrecked for row in self.rows for entry in row):
-            return f"{self.about} {WRECKED} The count is the most in one run."
-        return self.about
+        return f"{self.about} {basis(self.estimates, self.options.spread_words)}".strip()
+
+
+def basis(estimates: list[Estimate], spread: str) -> str:
+    """What a table's or a figure's numbers rest on."""
+    if not estimates:
+        return ""
+    counts = [estimate.n for estimate in estimates]
+    usual, words = mode(counts), "One seed."
+    if max(counts) > 1:
+        others = f" (some over {' or '.join(map(str, sorted({*counts} - {usual})))})"
+        words = f"Mean {spread} over {usual} seed{'s' * (usual > 1)}"
+        words += others * (len({*counts}) > 1) + "."
+    if any(estimate.wrecked for estimate in estimates):
+        words += f" {WRECKED} The count is the most in one run."
+    return words
 
 
 def overview_tables(studies: list[Study]) -> list[ReportTable]:
     """Sets the variants side by side, if there are several."""
-    by_title = defaultdict(list)
+    by_measure = defaultdict(list)
     for study in studies:
         for measure in study.headline if study.attacks != [NONE] else ():
-            by_title[measure_title(study, measure)].append((study, measure))
-    return [_overview(title, found) for title, found in by_title.items() if len(found) > 1]
+            by_measure[measure].append(study)
+    return [_overview(measure, found) for measure, found in by_measure.items() if len(found) > 1]
 
 
 def main_tables(study: Study) -> list[ReportTable]:
     return [_matrix(study, measure) for measure in study.headline]
 
 
-def test_tables(study: Study) -> list[ReportTable]:
-    kinds: tuple[Against, ...] = "clean", "no defense"
+def test_tables(study: Study, *kinds: Against) -> list[ReportTable]:
     found = [_tests(study, measure, against) for against in kinds for measure in study.headline]
     return [table for table in found if table.rows]
 
 
 def detail_tables(study: Study) -> list[ReportTable]:
-    return [
-        _details(study, kind, measures[start : start + _MOST_MEASURES])
-        for kind in _DETAILS
-        for measures in [study.measures(kind)]
-        for start in range(0, len(measures), _MOST_MEASURES)
-    ]
+    found = []
+    for kind in _DETAILS:
+        measures = study.measures(kind)
+        for start in range(0, len(measures), _MOST_MEASURES):
+            name = f"{kind} {start // _MOST_MEASURES + 1}" if start else kind
+            found.append(_details(study, name, measures[start : start + _MOST_MEASURES]))
+    return found
 
 
-def all_tables(study: Study) -> list[ReportTable]:
-    return main_tables(study) + unfinished_tables(study) + test_tables(study) + detail_tables(study)
+def setup_tables(study: Study) -> list[ReportTable]:
+    rows = [[Entry(what), Entry(how)] for what, how in conditions(study) if how]
+    about, header = "The data's preparation and each method's settings.", ["part", "settings"]
+    return [ReportTable("setup", "Setup", about, header, rows, study.options, 2)] if rows else []
 
 
 def unfinished_tables(study: Study) -> list[ReportTable]:
@@ -115,137 +156,127 @@ def unfinished_tables(study: Study) -> list[ReportTable]:
     rows = [
         [Entry(text) for text in (*key[:2], ", ".join(own), *key[2:])] for key, own in seeds.items()
     ]
+    words = "unfinished", "Runs without a result", "They count in no mean and no test."
     header = ["attack", "defense", "seeds", "state", "error"]
-    table = ReportTable(
-        "Runs without a result", "They count in no mean and no test.", header, rows, 5
-    )
-    return [table] if rows else []
+    return [ReportTable(*words, header, rows, study.options, 5)] if rows else []
 
 
-def measure_title(study: Study, measure: Measure) -> str:
-    return f"{study.role(measure).title()} ({measure.name})"
+def leading_tables(study: Study) -> list[ReportTable]:
+    return main_tables(study) + unfinished_tables(study) + test_tables(study, "rival")
 
 
-def _number(estimate: Estimate, sign: str = "", digits: str = ".4f") -> str:
-    margin = "" if estimate.margin is None else f" ± {estimate.margin:{digits}}"
-    return f"{estimate.mean:{sign}z{digits}}{margin}"
+def all_tables(study: Study) -> list[ReportTable]:
+    tests = test_tables(study, "clean", "no defense")
+    return leading_tables(study) + tests + detail_tables(study) + setup_tables(study)
 
 
-def _mean(estimate: Estimate) -> Entry:
-    return Entry(_number(estimate), f"n={estimate.n}", estimate.mean, wrecked=estimate.wrecked)
-
-
-def _pairing(pairing: Pairing, measure: Measure) -> Entry:
-    lacking = {
-        state: pairing.tally(state) for state in ("failed", "not run") if pairing.tally(state)
-    }
-    counts = [f"{count} {state}" for state, count in lacking.items()]
+def pairing_entry(study: Study, pairing: Pairing, measure: Measure) -> Entry:
+    lacking = {state: count for state in ("failed", "not run") if (count := pairing.tally(state))}
+    counts = ", ".join(f"{count} {state}" for state, count in lacking.items())
     if estimate := pairing.estimate(measure):
-        entry = _mean(estimate)
-        return entry._replace(note=", ".join([entry.note, *counts]))
-    if len(lacking) > 1:
-        return Entry("failed", ", ".join(["n=0", *counts]))
-    return Entry(next(iter(lacking)), "n=0") if lacking else Entry("-")
+        return Entry(*study.options.written(estimate), counts, estimate)
+    return Entry(next(iter(lacking), "-"), note=counts if len(lacking) > 1 else "")
 
 
-def _worst(study: Study, defense: str, measure: Measure) -> Entry:
+def worst_entry(study: Study, defense: str, measure: Measure) -> Entry:
     worst = study.worst(defense, measure) if defense in study.defenses else None
     if worst is None:
         return Entry("-")
     note = study.attack_label(worst.attack) + f"; {worst.missing} missing" * bool(worst.missing)
-    entry = _mean(worst.estimate)._replace(note=note)
-    return entry._replace(text="no score") if entry.wrecked else entry
+    score = ("no score", "") if worst.estimate.wrecked else study.options.written(worst.estimate)
+    return Entry(*score, note, worst.estimate)
 
 
-def _overview(title: str, found: list[tuple[Study, Measure]]) -> ReportTable:
-    defenses = list(dict.fromkeys(defense for study, _ in found for defense in study.defenses))
-    rows = [
-        [Entry(study.title), *(_worst(study, defense, measure) for defense in defenses)]
-        for study, measure in found
-    ]
-    header = ["variant", *map(Study.defense_label, defenses)]
-    caption = "Under the attack that does most harm."
-    return ReportTable(f"{title}: worst case by variant", caption, header, rows)
+def context(study: Study, measure: Measure) -> str:
+    """For a caption: which round is reported, and the score to beat."""
+    words = " At each run's round of best validation recall." * bool(study.measures("last round"))
+    if (popular := study.popular(measure)) and popular.mean:
+        score = f"{study.options.metric_label(measure.name)} {study.options.written(popular)[0]}"
+        words += f" The most-popular ranker has {score}."
+    return words
+
+
+def _overview(measure: Measure, found: list[Study]) -> ReportTable:
+    defenses = list(dict.fromkeys(defense for study in found for defense in study.defenses))
+    rows = [[Entry(s.title), *(worst_entry(s, d, measure) for d in defenses)] for s in found]
+    first = found[0]
+    name, title = f"variants {measure.name}", f"{first.heading(measure)}: worst case by variant"
+    header = ["variant", *map(first.defense_label, defenses)]
+    about = "Under the attack that does most harm."
+    return ReportTable(name, title, about, header, rows, first.options)
 
 
 def _matrix(study: Study, measure: Measure) -> ReportTable:
-    rows = [
-        [
-            Entry(study.attack_label(a)),
-            *(_pairing(study.pairings[a, d], measure) for d in study.defenses),
-        ]
-        for a in study.attacks
-    ]
+    rows = []
+    for attack in study.attacks:
+        entries = [pairing_entry(study, study.pairings[attack, d], measure) for d in study.defenses]
+        rows.append([Entry(study.attack_label(attack)), *entries])
     attacked = study.attacks != [NONE]
     if attacked:
-        rows.append([Entry("worst case"), *(_worst(study, d, measure) for d in study.defenses)])
-    caption = (
+        rows.append(
+            [Entry("worst case"), *(worst_entry(study, d, measure) for d in study.defenses)]
+        )
+    about = (
         "The share of benign users whose list holds a target; lower is better."
         if measure == study.exposure
         else "On benign users' test items; higher is better."
     )
-    if study.measures("last round"):
-        caption += " At each run's round of best validation recall."
-    if popular := study.popular(measure):
-        caption += f" The most-popular ranker has {_number(popular)}."
+    words = study.role(measure), study.heading(measure), about + context(study, measure)
     header = ["attack", *map(study.defense_label, study.defenses)]
-    return ReportTable(
-        measure_title(study, measure), caption, header, rows, 1, int(attacked), measure
-    )
+    return ReportTable(*words, header, rows, study.options, footer=int(attacked), measure=measure)
 
 
-def _test(test: PairedTest | None) -> Entry:
+def _test(study: Study, test: PairedTest | None) -> Entry:
     if test is None:
         return Entry("-")
-    p, n, wrecked = test.adjusted, test.difference.n, test.difference.wrecked
+    difference, p = test
     if p is None:
-        verdict = "no test" if n == 1 or wrecked else "no variance"
+        verdict = "no test" if difference.n == 1 or difference.wrecked else "no variance"
     else:
         verdict = "p<0.001" if p < 0.001 else f"p={p:.3f}"
-    strong = p is not None and p < LEVEL
-    return Entry(_number(test.difference, "+"), f"{verdict}, n={n}", strong=strong, wrecked=wrecked)
+    return Entry(*study.options.written(difference, "+"), verdict, difference, test.significant)
 
 
 def _tests(study: Study, measure: Measure, against: Against) -> ReportTable:
     tests = study.tests(measure, against)
     defenses = [d for d in study.defenses if any((a, d) in tests for a in study.attacks)]
     rows = [
-        [Entry(study.attack_label(a)), *(_test(tests.get((a, d))) for d in defenses)]
+        [Entry(study.attack_label(a)), *(_test(study, tests.get((a, d))) for d in defenses)]
         for a in study.attacks
         if any((a, d) in tests for d in defenses)
     ]
-    title, caption = {
-        "clean": ("attack against clean", "Attacked minus clean, under the same defense."),
-        "no defense": (
-            "defense against no defense",
-            "Defended minus undefended, under the same attack.",
-        ),
+    chosen = study.defense_label(study.options.compare or NONE)
+    title, about = {
+        "clean": ("attack against clean", "Attacked minus clean, under the same defense"),
+        "no defense": ("defense against no defense", "Defended minus undefended"),
+        "rival": (f"{chosen} against each rival", f"{chosen} minus the column's defense"),
     }[against]
-    caption += " Paired t tests, with Holm's correction."
+    about += ", paired by seed. Bold: p<0.05 by a two-sided t test, with Holm's correction."
+    words = f"{study.role(measure)} against {against}", f"{study.heading(measure)}: {title}", about
     header = ["attack", *map(study.defense_label, defenses)]
-    return ReportTable(f"{measure_title(study, measure)}: {title}", caption, header, rows)
+    return ReportTable(*words, header, rows, study.options)
 
 
-def _details(study: Study, kind: str, measures: list[Measure]) -> ReportTable:
-    # What a method records may be of any size.
-    digits, rows = ".4g" if kind == "measurement" else ".4f", []
-    for (attack, defense), pairing in study.pairings.items():
-        found = [pairing.estimate(measure) for measure in measures]
-        if any(found):
-            names = study.attack_label(attack), study.defense_label(defense)
-            rows.append(_detail_row(names, found, digits))
-    if kind == "test":
-        rows.append(_detail_row(("most popular", ""), [study.popular(m) for m in measures], digits))
-    header = ["attack", "defense", "n", *(measure.name for measure in measures)]
-    return ReportTable(*_DETAILS[kind], header, rows, 2, int(kind == "test"))
-
-
-def _detail_row(names: tuple[str, str], found: list[Estimate | None], digits: str) -> list[Entry]:
-    n = max((estimate.n for estimate in found if estimate), default=0)
-    entries = [
-        Entry(_number(e, "", digits), f"n={e.n}" * (e.n != n), wrecked=e.wrecked)
-        if e
-        else Entry("-")
-        for e in found
+def _details(study: Study, name: str, measures: list[Measure]) -> ReportTable:
+    kind, options = measures[0].kind, study.options
+    found = [
+        (
+            (study.attack_label(attack), study.defense_label(defense)),
+            map(pairing.estimate, measures),
+        )
+        for (attack, defense), pairing in study.pairings.items()
+        if any(map(pairing.by_seed, measures))
     ]
-    return [*map(Entry, (*names, str(n))), *entries]
+    if kind == "test":
+        found.append((("most popular", ""), map(study.popular, measures)))
+    # What a method records may be of any size.
+    style = "g" if kind == "measurement" else "f"
+
+    def entry(estimate: Estimate | None) -> Entry:
+        return (
+            Entry(*options.written(estimate, "", style), "", estimate) if estimate else Entry("-")
+        )
+
+    rows = [[*map(Entry, names), *map(entry, estimates)] for names, estimates in found]
+    header = ["attack", "defense", *(options.metric_label(measure.name) for measure in measures)]
+    return ReportTable(name, *_DETAILS[kind], header, rows, options, 2, int(kind == "test"))

@@ -1,20 +1,11 @@
-"""Words for a terminal, Markdown and LaTeX. Whatever a user named stays text in each."""
+"""Words for a terminal, Markdown and file names. Whatever a user named stays text in each."""
 
 import html
 import re
 
-from tabulate import LATEX_ESCAPE_RULES
-
 WRECKED = (
     "A wrecked peer is a benign one that the attack left with NaN, infinite or runaway values. "
     "Its list may be empty, so low exposure there is no sign of a defense."
-)
-
-_LATEX = str.maketrans(
-    LATEX_ESCAPE_RULES
-    # After a row's end, `[` and `*` would be read as its options.
-    | {sign: "{" + sign + "}" for sign in "[]*"}
-    | {"|": r"\textbar{}", "`": r"\textasciigrave{}", "±": r"$\pm$"}
 )
 
 
@@ -33,5 +24,6 @@ def markdown(text: str) -> str:
     return html.escape(text, quote=False)
 
 
-def latex(text: str) -> str:
-    return re.sub("-(?=-)", "-{}", printable(text).translate(_LATEX))
+def slug(text: str) -> str:
+    """For the name of a file, or a LaTeX label."""
+    return re.sub(r"\W+", "-", text, flags=re.ASCII).strip("-")
