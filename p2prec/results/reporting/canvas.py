@@ -37,7 +37,6 @@ _STYLE = {
     "axes.edgecolor": MUTED,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.titlesize": "medium",
     "figure.labelsize": "medium",
     # A fixed place spares matplotlib a search that takes most of its time.
     "axes.titley": 1.0,
@@ -60,6 +59,7 @@ def styled(font_size: float = 7) -> Iterator[None]:
     """Whatever the user's matplotlibrc says: with `usetex`, a name would be run as TeX."""
     wide = sorted(name for name in font_manager.get_font_names() if "CJK" in name)[:1]
     fonts = {"font.family": ["DejaVu Sans", *wide], "font.size": font_size}
+    fonts["axes.titlesize"] = font_size + 0.5
     with style.context(["default", _STYLE | fonts]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield
@@ -77,7 +77,7 @@ def new_figure(study: Study, width: float, height: float) -> Figure:
 def add_legend(figure: Figure, keys: Sequence[Artist], lines: bool = True) -> None:
     """Above the panels, in as many columns as fit. The figure grows to hold it."""
     width, height = figure.get_size_inches()
-    labels = [wrapped(str(key.get_label()), 40) for key in keys]
+    labels = [wrapped(str(key.get_label()), 7 * width) for key in keys]
     handle = 2.6 if lines else 0.8
     longest = max(len(line) for label in labels for line in label.split("\n"))
     rows = -(-len(keys) // max(int(width / (0.1 * handle + 0.12 + 0.9 * LETTER * longest)), 1))

@@ -79,7 +79,7 @@ class _Panels:
         for axes in grid[len(titles) :]:
             axes.remove()
         for axes, title in zip(self.axes, titles, strict=True):
-            axes.set_title(wrapped(title, each / LETTER - 1), pad=3)
+            axes.set_title(wrapped(title, each / LETTER - 2), pad=3)
             axes.tick_params(length=2, pad=2, labelsize=6.5)
             axes.grid(axis="y", lw=0.5)
         for axes in self.axes[-columns:]:
