@@ -35,8 +35,12 @@ def _iterate(
     sums, sizes = np.zeros((count, dim)), np.zeros(count, np.int64)
     doubtful, doubts = np.arange(total), total
     for _ in range(_MOST_ITERATIONS):
-        across[:, :count] = -2 * centres.T
-        squares = (centres * centres).sum(axis=1)
+        # Plain loops, here and below: array expressions take seconds to compile.
+        squares, moves = np.zeros(count, np.float32), np.zeros(count, np.float32)
+        for centre in range(count):
+            for j in range(dim):
+                across[j, centre] = -2 * centres[centre, j]
+                squares[centre] += centres[centre, j] * centres[centre, j]
         for first in range(0, doubts, _BLOCK):
             some = doubtful[first : min(first + _BLOCK, doubts)]
             for i, point in enumerate(some):
@@ -59,7 +63,6 @@ def _iterate(
                             for j in range(dim):
                                 sums[group, j] += sign * points[point, j]
                     groups[point] = nearest
-        moves = np.zeros(count, np.float32)
         for centre in range(count):
             for j in range(dim if sizes[centre] else 0):
                 mean = np.float32(sums[centre, j] / sizes[centre])
@@ -67,8 +70,9 @@ def _iterate(
                 centres[centre, j] = mean
         if not moves.sum() >= 1e-8:
             break
-        moves = np.sqrt(moves)
-        moves += moves.max()
+        furthest = np.sqrt(moves.max())
+        for centre in range(count):
+            moves[centre] = np.sqrt(moves[centre]) + furthest
         doubts = 0
         for point in range(total):
             margins[point] -= moves[groups[point]]

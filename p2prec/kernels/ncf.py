@@ -2,6 +2,9 @@
 
 `widths` is (dim, *layers). The user's half of the first layer is the same for every item, so
 it is folded into that layer's bias. Activations are stored layer by layer, row by row.
+
+One user's items mostly switch on the same units, so about four in ten are zero for a whole block
+of rows. The products pass over those, which changes no sum.
 """
 
 from collections.abc import Sequence
@@ -16,12 +19,16 @@ from p2prec.kernels.matmul import (
     gated_product,
     product,
     rectified_product,
+    transpose,
 )
 from p2prec.kernels.rows import add_scaled, copy, dot
 from p2prec.kernels.simd import LANES, at, fma, inline, kernel, load, splat, store, where_greater
 
-# Rows that pass through all the layers together, while they are in the nearest cache.
-_BLOCK = 48
+# Rows that pass through all the layers together, while they are in cache.
+_BLOCK = 96
+
+# While the parameters' squares add up to less, no activation overflows.
+_TAME = 1e8
 
 _workspace = torch.empty(0).numpy()
 
@@ -29,7 +36,7 @@ _workspace = torch.empty(0).numpy()
 def _work(widths: np.ndarray, rows: int, network: int) -> np.ndarray:
     """Aligned scratch memory. A kernel holds the interpreter lock, so one serves all."""
     global _workspace
-    size = (rows + 4 * _BLOCK) * (sum(widths.tolist()) + 2) + network
+    size = (rows + 4 * _BLOCK) * (sum(widths.tolist()) + 2) + 2 * network
     if len(_workspace) < size:
         _workspace = torch.empty(2 * size).numpy()
     return _workspace
@@ -38,9 +45,9 @@ def _work(widths: np.ndarray, rows: int, network: int) -> np.ndarray:
 def scores(
     widths: np.ndarray, user: np.ndarray, network: np.ndarray, items: np.ndarray
 ) -> torch.Tensor:
-    out = np.empty(len(items) + _BLOCK, np.float32)
+    out = np.empty(len(items), np.float32)
     _forward(widths, user, network, items, _work(widths, 0, 0), out, False)
-    return torch.from_numpy(out[: len(items)])
+    return torch.from_numpy(out)
 
 
 def gradient(
@@ -77,29 +84,57 @@ def _forward(
     work: np.ndarray,
     out: np.ndarray,
     keep: bool,
-) -> None:
-    """Scores into `out`. With `keep`, each block's activations stay in `work`."""
-    dim, starts, per_block = widths[0], _offsets(widths), _BLOCK * widths.sum()
-    first_bias = at(work, 0)
+) -> tuple[np.ndarray, np.ndarray]:
+    """Scores into `out`. With `keep`, each block's activations stay in `work`.
+
+    Returns, for each block kept, every layer's units with the live ones first, and their numbers.
+    """
+    dim, starts, units = widths[0], _offsets(widths), widths.sum()
+    kept = -(-len(items) // _BLOCK) if keep else 1
+    lists, counts = np.empty((kept, units), np.int64), np.empty((kept, len(widths)), np.int64)
+    squares = dot(user, user, dim) + dot(network, network, len(network))
+    if keep:
+        squares += dot(items, items, items.size)
+    # Zero times infinity is NaN, and a model that has diverged must show it.
+    floor = 0 if squares < _TAME else -1
+    first_bias, totals = at(work, 0), at(work, widths[1])
     copy(first_bias, at(network, starts[0] + dim * widths[1]), widths[1])
     for k in range(dim):
         add_scaled(first_bias, at(network, k * widths[1]), user[k], widths[1])
     for first in range(0, len(items), _BLOCK):
-        real = min(_BLOCK, len(items) - first)
+        real, block = min(_BLOCK, len(items) - first), keep * (first // _BLOCK)
         rows = -(-real // TILE) * TILE
-        below = at(work, widths[1] + keep * (first // _BLOCK) * per_block)
+        below, live = at(work, (2 + block * _BLOCK) * units), at(lists, block * units)
         copy(below, at(items, first * dim), real * dim)
+        # Padding repeats a row, so that it switches on no other units.
         for i in range(real * dim, rows * dim):
-            below[i] = 0
+            below[i] = below[i - dim]
+        counts[block, 0] = dim
+        for k in range(dim):
+            live[k] = k
         for layer in range(len(widths) - 1):
             inputs, outputs = widths[layer], widths[layer + 1]
-            above = at(below, _BLOCK * inputs)
-            bias = at(network, starts[layer] + inputs * outputs) if layer else first_bias
-            weights = at(network, starts[layer])
-            rectified_product(above, below, weights, rows, outputs, inputs, bias)
-            below = above
+            above, weights = at(below, _BLOCK * inputs), at(network, starts[layer])
+            bias = at(weights, inputs * outputs) if layer else first_bias
+            for lane in range(0, outputs, LANES):
+                store(totals, lane, splat(0))
+            shape, count = (rows, outputs, inputs), counts[block, layer]
+            rectified_product(above, below, weights, shape, live, count, bias, totals)
+            below, live = above, at(live, inputs)
+            counts[block, layer + 1] = _list_live(live, totals, outputs, floor)
         for i in range(real):
             out[first + i] = dot(at(below, i * widths[-1]), at(network, starts[-1]), widths[-1])
+    return lists, counts
+
+
+@inline
+def _list_live(listed: Any, totals: Any, width: int, floor: int) -> int:
+    """List the units whose total is above `floor`, rising, then the rest. Returns how many are."""
+    count = 0
+    for unit in range(width):
+        listed[count] = listed[width - 1 - unit + count] = unit
+        count += totals[unit] > np.float32(floor)
+    return count
 
 
 @kernel
@@ -128,42 +163,47 @@ def _gradient(
     d_network: np.ndarray,
     d_items: np.ndarray,
 ) -> None:
-    dim, last, starts = widths[0], widths[-1], _offsets(widths)
-    per_block, blocks = _BLOCK * widths.sum(), -(-len(items) // _BLOCK)
+    dim, last, starts, units = widths[0], widths[-1], _offsets(widths), widths.sum()
+    per_block, blocks = _BLOCK * units, -(-len(items) // _BLOCK)
     scores = np.zeros(blocks * _BLOCK, np.float32)
-    _forward(widths, user, network, items, work, scores, True)
+    # A literal True would compile the forward pass a second time.
+    lists, counts = _forward(widths, user, network, items, work, scores, np.bool_(True))
     slopes = _score_gradient(scores, positives, negatives)
 
-    deltas = at(work, widths[1] + blocks * per_block)
-    transposed = at(deltas, per_block)
+    # Weights and their gradients are held transposed: a unit that is not live is then a row.
+    deltas = at(work, 2 * units + blocks * per_block)
+    backward = at(deltas, per_block)
+    d_backward = at(backward, len(network))
     for layer in range(len(widths) - 1):
-        inputs, outputs = widths[layer], widths[layer + 1]
-        source, target = at(network, starts[layer]), at(transposed, starts[layer])
-        for j in range(outputs):
-            for k in range(inputs):
-                target[j * inputs + k] = source[k * outputs + j]
+        start = starts[layer]
+        transpose(at(backward, start), at(network, start), widths[layer], widths[layer + 1])
+    for i in range(len(network)):
+        d_network[i] = d_backward[i] = 0
 
-    d_network[:] = 0
     for block in range(blocks):
         first = block * _BLOCK
         real = min(_BLOCK, len(items) - first)
         rows = -(-real // TILE) * TILE
-        activations, place = at(work, widths[1] + block * per_block), per_block - _BLOCK * last
-        top = at(deltas, place), at(activations, place), at(slopes, first)
+        activations, unit = at(work, 2 * units + block * per_block), units - last
+        top = at(deltas, _BLOCK * unit), at(activations, _BLOCK * unit), at(slopes, first)
         _pull(*top, at(network, starts[-1]), at(d_network, starts[-1]), rows, last)
         for layer in range(len(widths) - 2, -1, -1):
-            inputs, outputs = widths[layer], widths[layer + 1]
-            delta, d_weights = at(deltas, place), at(d_network, starts[layer])
-            place -= _BLOCK * inputs
-            below, backward = at(activations, place), at(transposed, starts[layer])
-            add_transposed_product(d_weights, below, delta, inputs, outputs, rows)
+            inputs, start = widths[layer], starts[layer]
+            delta, live = at(deltas, _BLOCK * unit), at(lists, block * units + unit)
+            extent = (rows, inputs, widths[layer + 1]), live, counts[block, layer + 1]
+            unit -= inputs
+            below, d_below = at(activations, _BLOCK * unit), at(deltas, _BLOCK * unit)
+            add_transposed_product(at(d_backward, start), delta, below, *extent)
             if layer:
-                gate = below, at(d_weights, -inputs)
-                gated_product(at(deltas, place), delta, backward, rows, inputs, outputs, *gate)
+                d_bias = at(d_network, start - inputs)
+                gated_product(d_below, delta, at(backward, start), *extent, below, d_bias)
             else:
-                product(deltas, delta, backward, rows, inputs, outputs)
+                product(d_below, delta, at(backward, start), *extent)
         copy(at(d_items, first * dim), deltas, real * dim)
 
+    for layer in range(len(widths) - 1):
+        start = starts[layer]
+        transpose(at(d_network, start), at(d_backward, start), widths[layer + 1], widths[layer])
     d_first_bias = at(d_network, starts[0] + dim * widths[1])
     for k in range(dim):
         add_scaled(at(d_network, k * widths[1]), d_first_bias, user[k], widths[1])

@@ -33,9 +33,9 @@ def test_a_tile_and_its_operands_fit_in_the_registers(processor):
 def test_every_tile_shape_gives_the_same_bits(monkeypatch, processor):
     def gated_by(product):
         @numba.njit
-        def gated(out, a, b, gates, totals):
-            shape = len(a), b.shape[1], len(b)
-            product(at(out, 0), at(a, 0), at(b, 0), *shape, at(gates, 0), at(totals, 0))
+        def gated(out, a, b, live, gates, totals):
+            extent = (len(a), b.shape[1], len(b)), at(live, 0), len(live)
+            product(at(out, 0), at(a, 0), at(b, 0), *extent, at(gates, 0), at(totals, 0))
 
         return gated
 
@@ -48,8 +48,9 @@ def test_every_tile_shape_gives_the_same_bits(monkeypatch, processor):
     def results(gated):
         for a, b, gates in cases:
             out, totals = np.full_like(gates, np.nan), np.ones(b.shape[1], np.float32)
-            gated(out, a, b, gates, totals)
-            np.testing.assert_allclose(out, a @ b * (gates > 0), atol=1e-4)
+            live = np.flatnonzero(np.arange(len(b)) % 3 != 1)
+            gated(out, a, b, live, gates, totals)
+            np.testing.assert_allclose(out, a[:, live] @ b[live] * (gates > 0), atol=1e-4)
             np.testing.assert_allclose(totals, 1 + out.sum(axis=0), atol=1e-4)
             yield out.tobytes(), totals.tobytes()
 
