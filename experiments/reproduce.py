@@ -11,22 +11,22 @@ import statistics
 from collections import defaultdict
 from pathlib import Path
 
-import psutil
+from llvmlite.binding import get_host_cpu_name
 
 import p2prec
 from p2prec.config.defaults import merged
 from p2prec.config.parsing import assignment
 from p2prec.experiment.sweeping import CellStatus
 from p2prec.results.cells import csv_text
+from p2prec.runtime.machine import cores
 
 HERE = Path(__file__).parent
 METRICS = "recall", "precision", "hit", "ndcg", "er"
 
 
 def processor() -> str:
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    model = next((line.partition(": ")[2] for line in lines if "model name" in line), "")
-    return f"{model or platform.machine()}, {psutil.cpu_count()} cores"
+    """As LLVM names it, since the digests follow the kind that the kernels are compiled for."""
+    return f"{platform.machine()} {get_host_cpu_name()}, {cores()} cores"
 
 
 def tabulate(grid: str, runs: list[CellStatus]) -> None:

@@ -1,25 +1,23 @@
 """Ends Ray's processes and removes their folder when their owner ends, however that happens.
 
-Left alone, two of Ray's agents outlive a killed driver by a minute, and its logs stay for good.
-The janitor is a small process that waits for the end of a pipe from the owner.
+Left alone, actors and two of Ray's agents can outlive a killed driver by a minute, and its logs
+stay for good. The janitor is a small process that waits for the owner to die.
 """
 
 from __future__ import annotations
 
+import os
 import shutil
 import subprocess
 import sys
 import time
 from contextlib import suppress
-from itertools import takewhile
 from pathlib import Path
 
 import psutil
 
 MARK = "RAY_TMPDIR"
-"""Ray's processes are the owner's children that have the folder in this variable."""
-
-_END = "end\n"
+_PATIENCE_SECONDS = 30
 
 
 class Janitor:
@@ -27,30 +25,27 @@ class Janitor:
         self._folder = folder
         # In a session of its own, so that a signal to the owner's group does not reach it.
         self._process = subprocess.Popen(
-            [sys.executable, "-P", __file__, str(folder)],
-            stdin=subprocess.PIPE,
+            [sys.executable, "-P", __file__, str(os.getpid()), str(folder)],
+            stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
+        self._since = psutil.Process(self._process.pid).create_time()
 
-    def take_stock(self) -> list[psutil.Process]:
-        """Report Ray's processes while they can still be told by descent. Returns the top ones."""
-        roots, known = [], []
-        for child in psutil.Process().children():
-            with suppress(psutil.Error):
-                if child.environ().get(MARK) == str(self._folder):
-                    roots.append(child)
-                    known += [each.pid for each in _family(child)]
-        assert self._process.stdin is not None
-        with suppress(BrokenPipeError):
-            self._process.stdin.write(" ".join(map(str, known)).encode() + b"\n")
-            self._process.stdin.flush()
-        return roots
+    @property
+    def mark(self) -> dict[str, str]:
+        """The environment that tells Ray's processes, which as orphans have no telling parent."""
+        # Without the second, an actor writes its title for `ps` over its environment.
+        return {MARK: str(self._folder), "SPT_NOENV": "1"}
+
+    def processes(self) -> list[psutil.Process]:
+        return _marked(self._folder, self._since)
 
     def clean_up(self) -> None:
-        # Said in words, since a forked child of the owner would keep the pipe open.
-        self._process.communicate(_END.encode())
+        _clean_up(self._folder, self._since)
+        self._process.kill()
+        self._process.wait()
 
 
 def running(process: psutil.Process) -> bool:
@@ -59,33 +54,35 @@ def running(process: psutil.Process) -> bool:
     return False
 
 
-def _family(process: psutil.Process) -> list[psutil.Process]:
-    return [process, *process.children(recursive=True)]
+def _marked(folder: Path, since: float) -> list[psutil.Process]:
+    found = []
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            possible = process.create_time() >= since and process.uids().real == os.getuid()
+            if possible and process.environ().get(MARK) == str(folder):
+                found.append(process)
+    return found
 
 
-def _serve(folder: str) -> None:
-    known, reports = set(), 0
-    for line in takewhile(lambda line: line != _END, sys.stdin):
-        reports += 1
-        for pid in line.split():
+def _clean_up(folder: Path, since: float) -> None:
+    deadline, empty_looks = time.monotonic() + _PATIENCE_SECONDS, 0
+    doomed: set[psutil.Process] = set()
+    # A process shows no mark at the moment that it starts, so one look is not enough.
+    while empty_looks < 2:
+        doomed = set(filter(running, {*doomed, *_marked(folder, since)}))
+        for process in doomed:
             with suppress(psutil.Error):
-                # Taken hold of now: psutil then notices if the id passes to another process.
-                known.add(psutil.Process(int(pid)))
-    # If the owner died while Ray was starting, unknown processes may still need their home.
-    if not reports:
-        return
-    doomed = set()
-    for process in filter(running, known):
-        with suppress(psutil.Error):
-            doomed.update(_family(process))
-    for process in doomed:
-        with suppress(psutil.Error):
-            process.kill()
-    deadline = time.monotonic() + 5
-    while any(map(running, doomed)) and time.monotonic() < deadline:
-        time.sleep(0.02)
+                process.kill()
+        empty_looks = 0 if doomed else empty_looks + 1
+        if doomed and time.monotonic() > deadline:
+            # The folder is their home, without which they would ask the cloud where they are.
+            return
+        time.sleep(0.05)
     shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__":
-    _serve(sys.argv[1])
+    while os.getppid() == int(sys.argv[1]):
+        time.sleep(0.1)
+    _clean_up(Path(sys.argv[2]), psutil.Process().create_time())

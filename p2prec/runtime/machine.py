@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -41,11 +42,20 @@ class Node(NamedTuple):
 
     @classmethod
     def measure(cls, folder: str | None) -> Node:
+        refuse_windows()
         # Unlike /tmp, /var/tmp is on disk by convention.
         folder = folder or ("/var/tmp" if os.access("/var/tmp", os.W_OK) else tempfile.gettempdir())
         if not Path(folder).is_dir():
             raise InputError(f"storage.folder {folder} is not a folder. Create it first.")
         return cls(cores(), free_memory(), shutil.disk_usage(folder).free, folder)
+
+
+def refuse_windows() -> None:
+    """What keeps Ray from the outside, and ends its processes, relies on a Unix."""
+    if sys.platform == "win32":
+        raise InputError(
+            "p2prec does not run on Windows itself. Install it in WSL 2 (`wsl --install`)."
+        )
 
 
 def cores() -> int:
@@ -95,7 +105,11 @@ def _control_groups(controller: str) -> Iterator[tuple[int, Path]]:
 def process_memory(process: psutil.Process) -> int:
     """Shared pages are split between their users, so the figures of several processes add up."""
     with suppress(psutil.Error):
-        info = process.memory_full_info()
+        try:
+            info = process.memory_full_info()
+        except psutil.AccessDenied:
+            # macOS tells only root which of another process's pages are shared.
+            return process.memory_info().rss
         return getattr(info, "pss", info.uss)
     return 0
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 import secrets
 import signal
 import site
@@ -12,13 +13,14 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from p2prec.errors import InputError
-from p2prec.runtime.janitor import MARK, Janitor
-from p2prec.runtime.machine import cores
+from p2prec.runtime.janitor import Janitor
+from p2prec.runtime.machine import cores, free_memory, refuse_windows
 
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -35,6 +37,10 @@ TUNING = {
     "RAY_enable_metrics_collection": "0",
     # A container's /dev/shm is often too small for the object store, which then goes on disk.
     "RAY_OBJECT_STORE_ALLOW_SLOW_STORAGE": "1",
+    # Ray advises against a store over 2 GiB on macOS. A round's messages need what they need.
+    "RAY_ENABLE_MAC_LARGE_OBJECT_STORE": "1",
+    # Nodes exchange pickled code, which is the same in every patch release of one Python.
+    "RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL": "minor",
     # The actors do all the work. At Ray's default of 15, any other program starves them.
     "RAY_worker_niceness": "0",
     # Freed at once, a round's memory serves the next round, with its pages already mapped.
@@ -45,8 +51,12 @@ TUNING = {
 
 BOOTSTRAP_FILE = "ray_bootstrap_config.yaml"
 
-# Ray puts sockets under its folder, and their paths cannot exceed 107 bytes.
-_LONGEST_TEMP = 24
+_SMALLEST_STORE = 80 << 20
+"""Bytes. Ray takes no less."""
+
+# Ray puts sockets under its folder, and their paths cannot exceed 107 bytes. It encodes the
+# path as ASCII, and puts it into commands and URLs unquoted.
+_USABLE_TEMP = re.compile(r"[\w./-]{1,24}", re.ASCII)
 
 
 @contextmanager
@@ -70,26 +80,37 @@ def private_home(folder: Path) -> dict[str, str]:
     is, even with usage statistics off. So the folder must outlive those processes.
     """
     (folder / BOOTSTRAP_FILE).write_text("{}\n")
-    cache = os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache"))
-    return {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase(), "XDG_CACHE_HOME": cache}
+    values = {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}
+    with suppress(RuntimeError):  # A user whom the system does not list has no home.
+        values["XDG_CACHE_HOME"] = os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache")
+    return values
 
 
 @contextmanager
 def workplace() -> Iterator[tuple[Path, Janitor]]:
     """A folder for Ray. It goes at the end, with the processes that were marked with it."""
-    default = tempfile.gettempdir()
-    parent = default if len(default) <= _LONGEST_TEMP else "/tmp"
-    folder = Path(tempfile.mkdtemp("", "p2prec-", parent))
+    folder = _new_folder()
     janitor = Janitor(folder)
     try:
         yield folder, janitor
     finally:
-        janitor.take_stock()
         janitor.clean_up()
 
 
+def _new_folder() -> Path:
+    for parent in filter(_USABLE_TEMP.fullmatch, (tempfile.gettempdir(), "/tmp", "/var/tmp")):
+        with suppress(OSError):
+            return Path(tempfile.mkdtemp("", "p2prec-", parent))
+    raise InputError(
+        "Ray needs a temporary folder whose path is at most 24 plain letters long, and /tmp "
+        "cannot be written to. Point TMPDIR at such a folder, or use --actors 0."
+    )
+
+
 def import_ray() -> Any:
-    with environment(QUIET):
+    refuse_windows()
+    # The second keeps Ray from answering a SIGTERM to this process with a stack dump.
+    with environment(QUIET | {"RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}):
         import ray
         from ray._private import ray_constants
 
@@ -123,9 +144,8 @@ def _start(ray: Any, stack: ExitStack, object_store: int) -> None:
     )
     _hush_crowd_warnings(ray._private.worker, stack)
     stack.callback(ray.shutdown)
-    # Shutting down orphans the workers, after which nothing shows whose they are.
-    stack.callback(janitor.take_stock)
-    with environment(private_home(folder) | {MARK: str(folder)}):
+    free = free_memory()
+    with environment(private_home(folder) | janitor.mark):
         _init(
             ray,
             address="local",
@@ -133,10 +153,12 @@ def _start(ray: Any, stack: ExitStack, object_store: int) -> None:
             num_cpus=cores() + 1,
             num_gpus=0,
             resources={"TPU": 0},
-            object_store_memory=object_store,
+            # The store's size is a ceiling, and the plan has counted what it will really hold.
+            # Ray would count all of it, and refuse.
+            object_store_memory=min(object_store, max(free, _SMALLEST_STORE)),
+            _memory=free,
             _temp_dir=str(folder),
         )
-    janitor.take_stock()
 
 
 def _hush_crowd_warnings(worker: Any, stack: ExitStack) -> None:
@@ -147,8 +169,7 @@ def _hush_crowd_warnings(worker: Any, stack: ExitStack) -> None:
         if not any("worker processes have been started" in line for line in data["lines"]):
             show(data, ignore_prefix)
 
-    worker.print_to_stdstream = filtered
-    stack.callback(setattr, worker, "print_to_stdstream", show)
+    stack.enter_context(_replaced(worker, "print_to_stdstream", filtered))
 
 
 def own_address(head: str) -> str:
@@ -180,10 +201,52 @@ def _join(ray: Any, stack: ExitStack, address: str) -> None:
 
 
 def _init(ray: Any, **options: Any) -> None:
-    """Ray would take over SIGTERM for good, and exit on it without a word on how to resume."""
-    handler = signal.getsignal(signal.SIGTERM)
-    try:
+    services = ray._private.services
+    with (
+        # Stopped halfway, Ray crashes or swallows the signal.
+        stops_postponed(),
+        # It would take over SIGTERM for good, and exit on it without a word on how to resume.
+        _replaced(ray._private.utils, "set_sigterm_handler", lambda _: None),
+        # A signal to the whole job is for the driver, which needs Ray alive to stop tidily.
+        _replaced(services, "ConsolePopen", partial(services.ConsolePopen, process_group=0)),
+        # The janitor does its work. On macOS it would take the driver out of Ctrl-C's reach.
+        _replaced(services, "start_reaper", lambda **_: None),
+    ):
         ray.init(logging_level=logging.ERROR, **options)
+
+
+@contextmanager
+def stops_postponed() -> Iterator[None]:
+    """A first Ctrl-C or SIGTERM takes effect after the block, and a second one at once."""
+    handlers: dict[int, Any] = {}
+    received: list[int] = []
+
+    def release() -> None:
+        for stop, handler in handlers.items():
+            signal.signal(stop, handler)
+        if received:
+            signal.raise_signal(received[0])
+
+    def hold(stop: int, _: object) -> None:
+        received.append(stop)
+        if len(received) > 1:
+            release()
+
+    if threading.current_thread() is threading.main_thread():
+        for stop in signal.SIGINT, signal.SIGTERM:
+            if signal.getsignal(stop) not in (None, signal.SIG_IGN):
+                handlers[stop] = signal.signal(stop, hold)
+    try:
+        yield
     finally:
-        if handler is not None and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, handler)
+        release()
+
+
+@contextmanager
+def _replaced(module: Any, name: str, substitute: Any) -> Iterator[None]:
+    original = getattr(module, name)
+    setattr(module, name, substitute)
+    try:
+        yield
+    finally:
+        setattr(module, name, original)
