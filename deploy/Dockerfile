@@ -1,4 +1,4 @@
-# From the top of the checkout:  docker build -f deploy/Dockerfile -t p2prec .
+# From the top of the checkout:  docker build -f deploy/Dockerfile -t p2prec:local .
 FROM python:3.11-slim
 
 # KubeRay's health probes call wget.

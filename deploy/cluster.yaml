@@ -1,8 +1,10 @@
-# Ray's cluster launcher, for machines of your own that you reach by SSH and that have Python 3.11
-# or later. Fill in the addresses and the user; then, from the top of the checkout:
+# Ray's cluster launcher, for machines of your own that you reach by SSH. All need the same python3,
+# from 3.11 to 3.14; the patch release may differ. Fill in the addresses and the user; then, from
+# the top of the checkout:
 #     ray get-auth-token --generate
 #     ray up deploy/cluster.yaml
 #     ray exec deploy/cluster.yaml 'p2prec run --attack pamn --address 192.0.2.1:6379'
+# `ray up` returns once every worker has joined.
 cluster_name: p2prec
 
 provider:

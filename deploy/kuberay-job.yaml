@@ -39,7 +39,8 @@ spec:
             fsGroup: 1000
           containers:
             - name: head
-              image: &image p2prec:latest
+              # Not :latest, which KubeRay's submitter pod would always try to pull.
+              image: &image p2prec:local
               imagePullPolicy: IfNotPresent
               command: [/opt/p2prec/bin/python, -m, p2prec.runtime.node]
               args:

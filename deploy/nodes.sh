@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # Sourced by the scripts that bring up a cluster on this machine for the length of one command.
+# It keeps to bash 3.2, which macOS ships.
 
 PYTHON=${PYTHON:-python}
 RAY_AUTH_TOKEN=$("$PYTHON" -c 'import secrets; print(secrets.token_hex(32))')
@@ -14,14 +15,17 @@ nodes=()
 
 # Runs a node's command in the background, and returns once the node is up.
 start_node() {
-    local output line
-    exec {output}< <(exec "$@")
+    local folder line
+    folder=$(mktemp -d)
+    mkfifo "$folder/output"
+    "$@" >"$folder/output" &
     nodes+=("$!")
-    read -r -u "$output" line || return 1
+    { rm -r "$folder"; read -r line; } <"$folder/output" || return 1
     echo "$line" >&2
 }
 
 stop_nodes() {
+    [[ ${#nodes[@]} -gt 0 ]] || return 0
     kill "${nodes[@]}" 2>/dev/null || true
     wait "${nodes[@]}" 2>/dev/null || true
 }

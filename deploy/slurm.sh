@@ -4,6 +4,7 @@
 #     sbatch --nodes=4 deploy/slurm.sh RUN_DIR --data ratings.csv --attack pamn
 #
 # If RUN_DIR holds an unfinished run, as after a time limit or a requeue, that one is continued.
+# HEAD_IP chooses the first node's address, where it has several networks.
 #SBATCH --job-name=p2prec
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=1
@@ -22,7 +23,20 @@ export RAY_AUTH_TOKEN RAY_AUTH_MODE=token
 
 mapfile -t hosts < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
 # Slurm runs this script on the first node, which becomes the head and holds the driver.
-ip=${HEAD_IP:-$(getent ahostsv4 "${hosts[0]}" | awk 'NR == 1 {print $1}')}
+# Prints the head's address, if there is one beyond loopback. A prefix says where to look it up.
+head_address() {
+    { "$@" getent ahostsv4 "${hosts[0]}" || true; } | awk '$1 !~ /^127\./ && !seen++ {print $1}'
+}
+ip=${HEAD_IP:-$(head_address)}
+if [[ -z $ip && ${#hosts[@]} == 1 ]]; then
+    ip=127.0.0.1
+fi
+# On Debian and Ubuntu a host's own name means 127.0.1.1 to itself, so ask another.
+ip=${ip:-$(head_address srun --nodes=1 --ntasks=1 "--nodelist=${hosts[1]}")}
+if [[ -z $ip ]]; then
+    echo "Error: ${hosts[1]} knows no address for ${hosts[0]}. Set HEAD_IP to it." >&2
+    exit 2
+fi
 port=$((20000 + SLURM_JOB_ID % 10000))
 
 steps=() outputs=()
