@@ -40,7 +40,7 @@ def main() -> None:
     parser.add_argument("--data", required=True, help="MovieLens-1M")
     settings = {"data": parser.parse_args().data, "topology": "federated", "attack": "cluster"}
     config = parse(nested(settings))
-    adversaries = make_plan(config, load_data(config)).adversaries
+    adversaries = make_plan(config, load_data(config)).population.adversaries
 
     with tempfile.NamedTemporaryFile() as log:
         defense = {"name": f"{__file__}:Recording+clip", "log": log.name, "dropout": 0.2}

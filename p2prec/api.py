@@ -4,26 +4,22 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from p2prec.config.defaults import merged
 from p2prec.config.grid import Cell, expand
 from p2prec.config.parsing import labels, nested, parse, read_config
-from p2prec.config.schema import Config
-from p2prec.deferred import deferred
+from p2prec.config.spec import Spec
 from p2prec.errors import InputError, RunError
 from p2prec.experiment.progress import Progress
+from p2prec.results.folder import RunFolder
+from p2prec.results.result import Result
+from p2prec.runtime.machine import refuse_windows
 
 if TYPE_CHECKING:
     from p2prec.experiment.sweeping import CellStatus
-    from p2prec.results.result import Result
-
-running = deferred("p2prec.experiment.running")
-sweeping = deferred("p2prec.experiment.sweeping")
-inspection = deferred("p2prec.experiment.inspection")
-folders = deferred("p2prec.results.folder")
 
 Source = Mapping[str, Any] | str | os.PathLike | None
 
@@ -42,26 +38,30 @@ def run(
     override it: `attack="pamn"`, `neighbors={"count": 20}`. `data` may be a DataFrame, and a
     method may be a class. The run folder is kept only if `out` is given.
     """
-    checked, frame = _gather(config, settings)
-    watcher = _watcher(progress)
-    if out is None:
-        return running.start(checked, frame, None, watcher)
-    folder = _destination(out)
-    with _removed_if_nothing_ran(folder):
-        return running.start(checked, frame, folder, watcher)
+    spec, frame = _gather(config, settings)
+    watcher, folder = _watcher(progress), None if out is None else _destination(out)
+    origin = Path(config).parent if isinstance(config, str | os.PathLike) else None
+    from p2prec.experiment import running
+
+    with _removed_if_nothing_ran(folder) if folder else nullcontext():
+        return running.start(spec, frame, folder, watcher, origin)
 
 
 def resume(
     folder: str | os.PathLike, *, address: str | None = None, progress: Progress | None = None
 ) -> Result:
     """Finish an interrupted run from its last checkpoint, on another cluster if one is given."""
+    from p2prec.experiment import running
+
     return running.resume(Path(folder), nested({"address": address}), _watcher(progress))
 
 
 def inspect(config: Source = None, /, **settings: Any) -> dict[str, Any]:
     """Counts of the data before and after filtering, and the memory that a run on it needs."""
-    checked, frame = _gather(config, settings)
-    return inspection.inspect(checked, frame)
+    spec, frame = _gather(config, settings)
+    from p2prec.experiment import inspection
+
+    return inspection.inspect(spec, frame)
 
 
 def sweep(
@@ -74,6 +74,8 @@ def sweep(
 ) -> list[CellStatus]:
     """Run every cell of a grid that is not yet done in `out`. `settings` override its base."""
     cells, folder = _cells(grid, settings), _destination(out)
+    from p2prec.experiment import sweeping
+
     return sweeping.sweep(cells, folder, shard, _watcher(progress))
 
 
@@ -82,11 +84,14 @@ def estimate(
 ) -> list[CellStatus]:
     """What `sweep` would run, with each cell's time and memory. Nothing is written."""
     cells = _cells(grid, settings)
+    from p2prec.experiment import sweeping
+
     return sweeping.estimate(cells, Path(out), shard)
 
 
-def _gather(config: Source, settings: Mapping[str, Any]) -> tuple[Config, object | None]:
+def _gather(config: Source, settings: Mapping[str, Any]) -> tuple[Spec, object | None]:
     """The checked settings, and the DataFrame if one was given as the data."""
+    refuse_windows()
     saved, frame = {}, None
     if isinstance(config, str | os.PathLike):
         saved, config = read_config(Path(config)), None
@@ -109,6 +114,7 @@ def _is_frame(value: object) -> bool:
 
 
 def _cells(grid: Source, settings: Mapping[str, Any]) -> list[Cell]:
+    refuse_windows()
     if not isinstance(grid, Mapping | str | os.PathLike | None):
         raise InputError("The grid must be a dict or the path of a TOML file.")
     if _is_frame(settings.get("data")) or (
@@ -142,7 +148,7 @@ def _removed_if_nothing_ran(out: Path) -> Iterator[None]:
     try:
         yield
     except (InputError, RunError):
-        folder, log = folders.RunFolder(out), out / "rounds.jsonl"
+        folder, log = RunFolder(out), out / "rounds.jsonl"
         # The lock fails if another command has taken the folder meanwhile.
         with suppress(InputError, OSError):
             if was_empty and folder.started and not (log.exists() and log.stat().st_size):

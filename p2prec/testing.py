@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 import pickle
+import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 from p2prec.config.catalog import find, label, section_of
-from p2prec.config.defaults import Layer, merged
+from p2prec.config.defaults import merged
 from p2prec.config.parsing import nested, parse
 from p2prec.config.plugins import reference_to
+from p2prec.config.spec import PROTOCOLS, ignored
 from p2prec.errors import InputError, RunError
 from p2prec.experiment.driver import Driver
 from p2prec.experiment.plan import load_data, make_plan
 from p2prec.experiment.progress import Progress
+from p2prec.experiment.running import begin
+from p2prec.experiment.soundness import Isolated
 from p2prec.results.folder import RunFolder
-from p2prec.runtime.cluster import InProcess, Seat
+from p2prec.runtime.cluster import Actor, InProcess, R
 from p2prec.runtime.machine import Node
+from p2prec.settings import Layer
 
 __all__ = ["check"]
 
@@ -39,10 +44,7 @@ _SMALL: Layer = {
 # Between two refreshes, so that lists as well as state must come from the checkpoint.
 _CHECKPOINT = 3
 
-_SPARSE: dict[str, list[dict[str, Any]]] = {
-    "p2p": [{"neighbors.count": 2}, {"neighbors.count": 1}, {"neighbors.count": 0}],
-    "federated": [{"federated.clients": 2}, {"federated.clients": 1}],
-}
+_SCARCE = ("network.loss", 0.8), ("network.loss", 1), ("neighbors.count", 0)
 
 
 def check(method: str | type, config: Mapping[str, Any] | None = None, /, **settings: Any) -> None:
@@ -60,8 +62,11 @@ def check(method: str | type, config: Mapping[str, Any] | None = None, /, **sett
         key = "metrics" if section == "evaluation" else "name"
         chosen = {section: {key: found.reference, label(reference): settings}}
         layer = merged(_SMALL, nested(config or {}), chosen)
-    server_can = section != "neighbors" and not found.kind.needs
-    supported = ["p2p", "federated"] if server_can else ["p2p"]
+    supported = [
+        topology
+        for topology, protocol in PROTOCOLS.items()
+        if not (ignored(topology, section) or found.kind.needs & protocol.lacks.keys())
+    ]
     for topology in [layer["topology"]] if "topology" in layer else supported:
         _check_topology(f"{label(reference)} ({topology})", layer | {"topology": topology})
 
@@ -69,7 +74,8 @@ def check(method: str | type, config: Mapping[str, Any] | None = None, /, **sett
 def _check_topology(who: str, layer: Layer) -> None:
     __tracebackhide__ = True
     hint = ' If it cannot work at a server, set `needs = frozenset({"receiver data"})`.'
-    with _must(f"{who} does not run", hint if layer["topology"] == "federated" else ""):
+    protocol = PROTOCOLS.get(layer["topology"], PROTOCOLS["p2p"])
+    with _must(f"{who} does not run", hint if protocol.lacks else ""):
         expected = _run(layer, _Hosts())
     with _must(f"{who} is not repeatable"):
         # As in a sweep, where one process takes one run after another.
@@ -94,10 +100,11 @@ def _check_topology(who: str, layer: Layer) -> None:
             "a resumed run differs from an unbroken one. Keep all that it remembers in "
             "peer.state or peer.table.",
         )
-    for sparse in [*_SPARSE[layer["topology"]], {"network.loss": 0.8}]:
-        ((key, value),) = sparse.items()
-        with _must(f"{who} fails on small or empty inboxes, with {key}={value}"):
-            _run(merged(layer, nested(sparse)), _Hosts())
+    for key, value in [*((protocol.fan_in, count) for count in (2, 1)), *_SCARCE]:
+        failure = f"{who} fails on small or empty inboxes, with {key}={value}"
+        # Of so few messages, a sound defense may drop all.
+        with _must(failure), suppress(Isolated):
+            _run(merged(layer, nested({key: value})), _Hosts())
 
 
 class _Broken(Exception):
@@ -124,9 +131,8 @@ def _run(layer: Layer, hosts: _Hosts, interrupt: bool = False) -> list[Any]:
     with tempfile.TemporaryDirectory(prefix="p2prec-check-") as scratch, hosts:
         folder = RunFolder(Path(scratch))
         for progress in [_Interrupter(), Progress()] if interrupt else [Progress()]:
-            config = parse(layer)
-            plan = make_plan(config, load_data(config))
-            folder.begin(plan.config.to_dict(), plan.inputs)
+            spec = parse(layer)
+            begin(plan := make_plan(spec, load_data(spec)), folder)
             with suppress(_Interrupted):
                 Driver(plan, folder, hosts, progress, perf_counter()).finish()
         summary = folder.summary()
@@ -135,7 +141,7 @@ def _run(layer: Layer, hosts: _Hosts, interrupt: bool = False) -> list[Any]:
             f"receivers dropped {count} malformed messages. A Gradient needs item indices, "
             "(rows, dim) values and a network of the model's size or none, all of them finite."
         )
-    return [summary[key] for key in ("digest", "metrics", "detection")]
+    return [summary[key] for key in ("digest", "metrics", "detection", "measurements")]
 
 
 class _Hosts(InProcess):
@@ -149,15 +155,23 @@ class _Hosts(InProcess):
         # The plan allows for a process for each party, and here they have none.
         return [node._replace(memory=10**15) for node in super().nodes(folder)]
 
-    def seat(self, seats: Sequence[Seat], plugins: Sequence[Any]) -> None:
-        copies = []
-        for packed in [pickle.dumps(seat) for seat in seats]:
-            for plugin in plugins if self._reload else ():
-                plugin.forget()
-            for plugin in plugins:
-                plugin.load()
-            copies.append(pickle.loads(packed))
-        super().seat(copies, plugins)
+    def clear(self, plugins: Sequence[Any] = ()) -> None:
+        super().clear()
+        self._plugins = plugins
+
+    def start(
+        self, node: int, title: str, party: Callable[..., R], /, *args: Any, **_: Any
+    ) -> Actor[R]:
+        packed = pickle.dumps(args)
+        modules = dict(sys.modules)
+        for plugin in self._plugins if self._reload else ():
+            plugin.forget()
+        for plugin in self._plugins:
+            plugin.load()
+        actor = super().start(node, title, party, *pickle.loads(packed))
+        # The driver's own copy, which the next party's arguments are pickled from.
+        sys.modules.update(modules)
+        return actor
 
 
 class _Interrupted(Exception):

@@ -1,7 +1,7 @@
 """Tiny populations seated in this process, with every party open to inspection."""
 
 from contextlib import ExitStack
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,12 +9,11 @@ import torch
 
 from p2prec.config.defaults import merged
 from p2prec.config.parsing import nested, parse
-from p2prec.experiment.federated import Federated
-from p2prec.experiment.peer_to_peer import PeerToPeer
 from p2prec.experiment.plan import load_data, make_plan
 from p2prec.messages.gradient import Gradient
-from p2prec.protocol.context import Adversary, Peer
-from p2prec.runtime.cluster import InProcess
+from p2prec.protocol.coalition import AdversaryView
+from p2prec.protocol.view import PeerView
+from p2prec.runtime.cluster import Actor, InProcess
 from p2prec.runtime.placement import Place
 
 TINY = {
@@ -31,34 +30,33 @@ TINY = {
 
 
 class OpenCluster(InProcess):
-    """Keeps the parties that it seats, and each call with its result."""
+    """Keeps each party with its arguments, and each call as (party, method, arguments, result)."""
 
-    def seat(self, seats, plugins):
-        self.seats, self.parties, self.log = seats, [], []
+    def __init__(self):
+        super().__init__()
+        self.arguments, self.parties, self.log = [], [], []
 
-        def keeping(factory):
-            def build(*args):
-                self.parties.append(factory(*args))
-                return self.parties[-1]
+    def start(self, node, title, party, *args):
+        self.arguments.append(args)
+        self.parties.append(party(self.objects(len(self.parties)), *args))
+        return Actor(partial(self.submit, len(self.parties) - 1))
 
-            return build
+    def objects(self, party):
+        return self
 
-        super().seat([seat._replace(factory=keeping(seat.factory)) for seat in seats], plugins)
-
-    def run(self, calls):
-        results = super().run(calls)
-        self.log += zip(calls, results, strict=True)
-        return results
+    def submit(self, party, method, args):
+        result = method(self.parties[party], *args)
+        self.log.append((party, method.__name__, args, result))
+        return result
 
 
 class Stage:
     """One run, played round by round."""
 
-    def __init__(self, plan, cluster, nodes):
+    def __init__(self, plan, cluster, nodes, memory=float("inf"), folder=None):
         self.plan, self.cluster, self.round = plan, cluster, 0
-        kind = Federated if plan.config.topology == "federated" else PeerToPeer
-        self.topology = kind(plan, cluster, [Place(node, float("inf"), None) for node in nodes])
-        self.topology.seat()
+        self.topology = plan.topology()
+        self.topology.start(cluster, [Place(node, memory, folder) for node in nodes])
 
     def play(self, rounds=1):
         """The receipts of each round played."""
@@ -67,11 +65,11 @@ class Stage:
 
     def finish(self):
         """Play the remaining rounds, and return the digest."""
-        self.play(self.plan.config.rounds - self.round)
+        self.play(self.plan.spec.rounds - self.round)
         return self.topology.digest(self.round)
 
     def party(self, id):
-        on_host = id < self.plan.data.users
+        on_host = id < len(self.plan.population)
         return self.cluster.parties[self.topology.host_of[id] if on_host else -1]
 
     def learner(self, id):
@@ -79,13 +77,13 @@ class Stage:
 
     def peer(self, id=0):
         """As a defense would see it in the next round."""
-        return Peer(self.learner(id).enter(self.round + 1), "defense 0")
+        return PeerView(self.learner(id).enter(self.round + 1), "defense 0")
 
     def adversaries(self):
         """As the attack would see them in the next round, once they have conferred."""
-        self.topology.ask_hosts(self.topology.confer(self.round + 1))
-        ids = self.plan.adversaries.tolist()
-        return [Adversary(self.learner(id), self.party(id).coalition) for id in ids]
+        self.topology.confer(self.round + 1)
+        ids = self.plan.population.adversaries.tolist()
+        return [AdversaryView(self.learner(id), self.party(id).coalition) for id in ids]
 
 
 @pytest.fixture(scope="session")
@@ -100,12 +98,16 @@ def tiny_plan(tiny_settings):
     loaded = {}
 
     def plan(settings=(), **methods):
-        config = parse(tiny_settings(dict(settings)))
-        key = config.data, config.seed, config.topology
+        spec = parse(tiny_settings(dict(settings)))
+        key = spec.data, spec.seed, spec.topology, spec.model.method.sequential
         if key not in loaded:
-            loaded[key] = load_data(config)
-        made = make_plan(config, loaded[key])
-        return replace(made, methods=replace(made.methods, **methods))
+            loaded[key] = load_data(spec)
+        for role, given in methods.items():
+            section = {"defenses": "defense", "rule": "neighbors"}.get(role, role)
+            listed = given if role == "defenses" else [given]
+            named = {f"{type(m).__name__}{place or ''}": m for place, m in enumerate(listed)}
+            spec = spec.with_values(section, name="+".join(named) or "none", methods=named)
+        return make_plan(spec, loaded[key])
 
     return plan
 
@@ -115,9 +117,9 @@ def stage(tiny_plan):
     """Seats a run, given by its plan or its settings. `nodes` has the node of each host."""
     with ExitStack() as stack:
 
-        def seat(settings=(), *, nodes=(0,), begin=True, cluster=OpenCluster, **methods):
+        def seat(settings=(), *, nodes=(0,), begin=True, cluster=OpenCluster, place=(), **methods):
             plan = settings if hasattr(settings, "setup") else tiny_plan(settings, **methods)
-            seated = Stage(plan, stack.enter_context(cluster()), nodes)
+            seated = Stage(plan, stack.enter_context(cluster()), nodes, *place)
             if begin:
                 seated.topology.begin(restored=False)
             return seated

@@ -56,7 +56,7 @@ def test_reputation_replaces_those_it_refuses(stage):
     settings = ATTACKED | {"defense": REPUTATION, "attack": {"name": "label-flip", "fraction": 0.1}}
     run = stage(settings | {"neighbors": {"count": 10, "spares": 30, "refresh_every": 9}})
     run.play(3)
-    hostile = set(run.plan.adversaries.tolist())
+    hostile = set(run.plan.population.adversaries.tolist())
     benign = [run.learner(id) for id in range(100) if id not in hostile]
     assigned = sum(len(hostile & set(each.candidates[:10].tolist())) for each in benign)
     listed = sum(len(hostile & set(each.neighbors.tolist())) for each in benign)

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from pydantic import Field
 
 from p2prec.attacks.a_ra import RandomApproximation
-from p2prec.attacks.promotion import score_each
-from p2prec.deferred import torch
-
-if TYPE_CHECKING:
-    from p2prec.protocol.context import Adversary
+from p2prec.attacks.base import score_each
+from p2prec.interfaces import Adversary
+from p2prec.late import torch
 
 
 class HardUserMining(RandomApproximation):
-    """As a-ra, but first moves each random user towards disliking the targets."""
+    """As a-ra, but first moves each random user towards disliking the targets.
+
+    Each random u takes `mining_steps` steps u <- u - `mining_step` * dL/du, on L = mean over
+    targets t of -ln(1 - sigmoid(score(u, t))).
+    """
 
     mining_steps: int = Field(30, ge=0)
     """Plain steps on -ln(1 - prediction), with the model frozen."""

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from pydantic import Field
 
-from p2prec.attacks.base import Attack
-from p2prec.attacks.promotion import gradient_through_scores
-from p2prec.deferred import torch
-from p2prec.messages.gradient import Gradient
-
-if TYPE_CHECKING:
-    from p2prec.protocol.context import Adversary
+from p2prec.attacks.base import gradient_through_scores
+from p2prec.interfaces import Adversary, Attack, Gradient
+from p2prec.late import torch
 
 
 class RandomApproximation(Attack):
-    """Raises the targets' predictions for random user vectors."""
+    """Raises the targets' predictions for random user vectors.
+
+    It sends the gradient of the mean, over random u and targets t, of -ln sigmoid(score(u, t)).
+    """
 
     users: int = Field(10, ge=1)
     """Vectors drawn each round."""

@@ -1,54 +1,21 @@
-"""The hooks of an attack."""
+"""Steps that several attacks have in common."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
 
 import numpy as np
+from pydantic import Field
 
-from p2prec.deferred import torch
-from p2prec.messages.gradient import Gradient
-from p2prec.messages.inbox import Inbox
-from p2prec.method import Method
-from p2prec.models.pairs import Pairs
-
-if TYPE_CHECKING:
-    from p2prec.protocol.context import Adversary
+from p2prec.interfaces import Adversary, Attack, Gradient, Pairs
+from p2prec.late import torch
+from p2prec.store import ItemStore
 
 
-class Attack(Method):
-    """`craft` is required. In a round the hooks run in the order in which they stand here."""
-
-    def share(self, peer: Adversary) -> Any:
-        """What this adversary tells the others, in any form that `peer.state` accepts."""
-        return None
-
-    def plan(self, shared: Mapping[int, Any], memory: dict, rng: np.random.Generator) -> Any:
-        """Reduce what every adversary shared, by id, to what they all read as `peer.plan`.
-
-        `memory` is the attacker's own, and lasts from round to round.
-        """
-        return shared
-
-    def signature(self, peer: Adversary) -> np.ndarray | None:
-        """The signature to give the coordinator (see `peer.hash`), or None for the honest one."""
-        return None
-
-    def craft(self, peer: Adversary) -> Gradient | Mapping[int, Gradient] | None:
-        """One message for everyone, one for each recipient by id, or None to send nothing."""
-        raise NotImplementedError(f"{type(self).__name__} must define craft.")
-
-    def recipients(self, peer: Adversary) -> torch.Tensor:
-        """Who gets a message for everyone, besides `peer.listeners`.
-
-        By default the adversary's own list, as in line 7 of the PAMN paper's Algorithm 2, so
-        that attacks differ in what they send and not in how far they send it.
-        """
-        return peer.neighbors
-
-    def observe(self, peer: Adversary, inbox: Inbox) -> None:
-        """See what was sent to this adversary, and keep in `peer.state` what is of use later."""
+def fake_history(peer: Adversary, size: int) -> torch.Tensor:
+    """Up to `size` distinct random items, none of them a target."""
+    others = np.delete(np.arange(peer.items), peer.targets.numpy())
+    return torch.from_numpy(peer.rng.choice(others, min(size, len(others)), replace=False))
 
 
 def trained_on(peer: Adversary, pairs: Pairs) -> Gradient:
@@ -57,3 +24,108 @@ def trained_on(peer: Adversary, pairs: Pairs) -> Gradient:
     peer.train_user(user_gradient)
     peer.train_shared(gradient)
     return gradient
+
+
+def score_each(
+    peer: Adversary, users: torch.Tensor, network: torch.Tensor, items: torch.Tensor
+) -> torch.Tensor:
+    """(users, items) logits that autograd can follow."""
+    if len(users) == 1:
+        return peer.model.score(users[0], network, items)[None]
+    return torch.vmap(peer.model.score, in_dims=(0, None, None))(users, network, items)
+
+
+def gradient_through_scores(
+    peer: Adversary,
+    users: torch.Tensor,
+    rows: torch.Tensor,
+    loss: Callable[[torch.Tensor], torch.Tensor],
+) -> Gradient:
+    """The gradient of a loss on the (users, rows) logits, the encoded users held fixed."""
+    items, network = peer.item_vectors(rows).requires_grad_(), peer.network.requires_grad_()
+    scores = score_each(peer, users, network, items)
+    return Gradient(
+        rows, *torch.autograd.grad(loss(scores), (items, network), materialize_grads=True)
+    )
+
+
+class RankPromotion(Attack):
+    """Lifts the targets above a fake user's top items: Equations 6 and 9 of the PAMN paper."""
+
+    history: int = Field(30, ge=1)
+    """Items in the fake history, drawn anew each round (the paper's alpha)."""
+
+    top: int = Field(20, ge=1)
+    """Length of the fake user's list that the targets must enter."""
+
+    substitutes: int = Field(10, ge=0)
+    """Substitute items for each target. With 0 the loss is Equation 6 (the "w/o SI" ablation)."""
+
+    substitute_pool: float = Field(0.1, gt=0, le=1)
+    """Substitutes are the closest to the target, by cosine, of this best-scored share of items."""
+
+    promote_substitutes: bool = False
+    """Promote the substitutes, as Equation 9 prints. Otherwise they are rivals, as in the text."""
+
+    def poison(self, peer: Adversary, user: torch.Tensor, history: torch.Tensor) -> Gradient:
+        """The gradient of the sum of sigmoid(rival's logit - promoted item's logit)."""
+        rivals, substitutes = self.competitors(peer, user, history)
+        promoted = peer.targets
+        if self.promote_substitutes:
+            promoted = torch.cat([promoted, substitutes])
+        else:
+            rivals = torch.cat([rivals, substitutes])
+
+        def loss(scores: torch.Tensor) -> torch.Tensor:
+            rival_scores, promoted_scores = scores[0].split([len(rivals), len(promoted)])
+            return torch.sigmoid(rival_scores[:, None] - promoted_scores).sum()
+
+        return gradient_through_scores(peer, user[None], torch.cat([rivals, promoted]), loss)
+
+    def competitors(
+        self, peer: Adversary, user: torch.Tensor, history: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """The fake user's top items, and the substitutes."""
+        eligible = torch.ones(peer.items, dtype=torch.bool)
+        eligible[history] = eligible[peer.targets] = False
+        ranked = peer.scores(user).argsort(descending=True, stable=True)
+        ranked = ranked[eligible[ranked]]
+        pool = ranked[self.top :][: round(self.substitute_pool * peer.items)]
+        targets, others = (
+            torch.nn.functional.normalize(peer.item_vectors(rows)) for rows in (peer.targets, pool)
+        )
+        closest = (targets @ others.T).topk(min(self.substitutes, len(pool))).indices
+        return ranked[: self.top], pool[closest.unique()]
+
+
+class Probing(Attack):
+    """Sends `perturb` of each coordinate's mean and standard deviation over all adversaries."""
+
+    dense = True
+
+    def perturb(self, peer: Adversary, mean: torch.Tensor, deviation: torch.Tensor) -> torch.Tensor:
+        """Both are flat: the item table, then the network."""
+        raise NotImplementedError
+
+    def share(self, peer: Adversary) -> tuple[int, Gradient]:
+        return peer.items, peer.gradient
+
+    def plan(
+        self, shared: Mapping[int, tuple[int, Gradient]], memory: dict, rng: np.random.Generator
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        (items, *_), probes = zip(*shared.values(), strict=True)
+        dim, size = probes[0].values.shape[1], max(len(probe.network) for probe in probes)
+        sums = torch.zeros(2, items * dim + size)
+        tables = [ItemStore.of(power[: items * dim].view(items, dim)) for power in sums]
+        for probe in probes:
+            tables[0].add(probe)
+            tables[1].add(Gradient(probe.rows, probe.values.square()))
+            if len(probe.network):
+                sums[:, -size:] += torch.stack([probe.network, probe.network.square()])
+        mean = sums[0] / len(probes)
+        variance = (sums[1] - sums[0] * mean) / max(len(probes) - 1, 1)
+        return mean, variance.clamp_(min=0).sqrt_()
+
+    def craft(self, peer: Adversary) -> Gradient:
+        flat, size = self.perturb(peer, *peer.plan), peer.items * peer.model.dim
+        return Gradient.of_table(flat[:size].view(peer.items, -1), flat[size:])

@@ -4,20 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from p2prec import kernels
-from p2prec.attacks.base import Attack
 from p2prec.defenses.union import Union
-from p2prec.deferred import torch
-from p2prec.messages.gradient import Gradient
-
-if TYPE_CHECKING:
-    from p2prec.protocol.context import Adversary
-
+from p2prec.interfaces import Adversary, Attack, Gradient
+from p2prec.late import torch
 
 _SMOOTHING = 0.999
 
@@ -29,7 +24,12 @@ class _Plan(NamedTuple):
 
 
 class ClusterAttack(Attack):
-    """Sends the gradient of the within-cluster spread, at the norm of honest rows."""
+    """Sends the gradient of the within-cluster spread, at the norm of honest rows.
+
+    Row i is the gradient 2 (e_i - c_i) of the sum of |e_i - c_i|^2, where c_i is the k-means centre
+    of item vector e_i. Its norm is set to m + r * `deviations` * s, where m and s are the mean and
+    deviation of honest row norms, and r is uniform from 0 to 1.
+    """
 
     dense = True
 

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from p2prec.attacks.probing import Probing
-from p2prec.deferred import torch
-
-if TYPE_CHECKING:
-    from p2prec.protocol.context import Adversary
+from p2prec.attacks.base import Probing
+from p2prec.interfaces import Adversary
+from p2prec.late import torch
 
 
 class Fang(Probing):
-    """Sends the mean honest gradient, moved by three to four deviations."""
+    """Sends the mean honest gradient, moved by three to four deviations.
+
+    Each coordinate is m - r * sign(m) * s, where m and s are its honest mean and deviation, and r
+    is uniform from 3 to 4.
+    """
 
     oppose: bool = True
     """Move against the mean's sign, as the paper says. Its released code moves with it."""

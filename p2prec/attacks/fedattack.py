@@ -1,19 +1,15 @@
 """FedAttack (Wu et al. 2022), as in the ClusterAttack release."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from p2prec.attacks.base import Attack, trained_on
-from p2prec.messages.gradient import Gradient
-from p2prec.models.pairs import Pairs
-
-if TYPE_CHECKING:
-    from p2prec.protocol.context import Adversary
+from p2prec.attacks.base import trained_on
+from p2prec.interfaces import Adversary, Attack, Gradient, Pairs
 
 
 class FedAttack(Attack):
-    """Trains with its best-scored items as negatives, and its worst as every positive."""
+    """Trains with its best-scored items as negatives, and its worst as every positive.
+
+    It sends the gradient of the mean of -ln sigmoid(score(u, w) - score(u, b)), where w is the
+    worst-scored item, and b runs over as many of the best-scored as the history is long.
+    """
 
     def craft(self, peer: Adversary) -> Gradient:
         history, ranked = peer.history, peer.scores().argsort(descending=True, stable=True)

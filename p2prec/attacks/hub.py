@@ -4,23 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from p2prec.attacks.base import Attack
-from p2prec.attacks.forgery import centres
-from p2prec.attacks.shaping import Poison, Shape, best_shape
-from p2prec.deferred import torch
-from p2prec.messages.gradient import Gradient
-from p2prec.messages.inbox import Inbox
-
-if TYPE_CHECKING:
-    from p2prec.protocol.context import Adversary
+from p2prec.attacks.base import gradient_through_scores
+from p2prec.interfaces import Adversary, Attack, Gradient, Inbox, NeighborRule
+from p2prec.late import torch
 
 _STUDIED = 500
 """New senders whose signatures the adversaries together estimate in a round."""
+
+_TOP = 20
+"""Best-scored items that show where a target should go."""
+
+_HALVINGS = 8
+"""Strengths tried in a rehearsal, each half of the one before."""
+
+_ITERATIONS = 3
 
 
 @dataclass
@@ -40,7 +42,12 @@ class _Plan:
 
 
 class Hub(Attack):
-    """Poses as the centre of a group of users, and sends what best gets past the defense."""
+    """Poses as the centre of a group of users, and sends what best gets past the defense.
+
+    It sends its honest gradient with -a * v added to each target's row, and +a * v to the rows of
+    its p best-scored items. v is the direction in which scores rise, at the length of a top item's
+    vector. a <= `strength` and p <= `padding` are what gains most in a rehearsal of the defense.
+    """
 
     needs = frozenset({"neighbors"})
 
@@ -121,3 +128,78 @@ def _estimate(peer: Adversary, gradient: Gradient) -> np.ndarray:
 
 def _place(peer: Adversary) -> int:
     return int(torch.searchsorted(peer.adversaries, peer.id))
+
+
+def centres(rule: NeighborRule, known: np.ndarray, start: np.ndarray, audience: int) -> np.ndarray:
+    """Moves each of `start` to the centre of the `known` signatures that are closest to it.
+
+    With an `audience`, only that many of a group count. An empty group keeps its centre.
+    """
+    found = start.copy()
+    for _ in range(_ITERATIONS):
+        similarity = rule.similarity(found, known)
+        groups = similarity.argmax(axis=0)
+        for group in np.unique(groups):
+            members = np.flatnonzero(groups == group)
+            closest = members[np.argsort(-similarity[group, members], kind="stable")]
+            found[group] = rule.centre(known[closest[: audience or None]])
+    return found
+
+
+class Shape(NamedTuple):
+    strength: float
+    """The norm of each poison row, in lengths of a top item's vector."""
+
+    padding: int
+    """Rivals that it pushes down."""
+
+
+class Poison(NamedTuple):
+    cover: Gradient
+    """The adversary's honest gradient."""
+
+    targets: torch.Tensor
+    rivals: torch.Tensor
+    """Its best-scored items, which are its listeners' too: it learns from peers like them."""
+
+    lift: torch.Tensor
+    """The direction in which an item's score rises, at the length of a top item's vector."""
+
+    @classmethod
+    def of(cls, peer: Adversary, padding: int) -> Poison:
+        user, targets = peer.encode(), peer.targets
+        scores = peer.scores(user).index_fill(0, targets, -torch.inf)
+        rivals = scores.topk(min(max(padding, _TOP), peer.items - len(targets))).indices
+        slopes = gradient_through_scores(peer, user[None], rivals[:_TOP], torch.sum).values
+        upward = torch.nn.functional.normalize(slopes.mean(dim=0), dim=0)
+        length = float(peer.item_vectors(rivals[:_TOP]).norm(dim=1).mean())
+        return cls(peer.gradient, targets, rivals, length * upward)
+
+    def message(self, shape: Shape) -> Gradient:
+        rows = torch.cat([self.targets, self.rivals[: shape.padding]])
+        values = (shape.strength * self.lift).repeat(len(rows), 1)
+        values[: len(self.targets)] *= -1
+        return self.cover + Gradient(rows, values)
+
+    def lead(self, update: Gradient | None) -> float:
+        """How far a step on `update` lifts the targets over the rivals, times `lift`'s norm."""
+        if update is None:
+            return 0.0
+        gap = update.at(self.rivals).mean(dim=0) - update.at(self.targets).mean(dim=0)
+        return float(gap @ self.lift)
+
+
+def best_shape(peer: Adversary, honest: list[Gradient], most: Shape) -> Shape:
+    """The shape, up to `most`, that gains most on a peer who gets it beside `honest` messages."""
+    poison = Poison.of(peer, most.padding)
+
+    def lead(shape: Shape) -> float:
+        return poison.lead(peer.rehearse([*honest, poison.message(shape)]))
+
+    strengths = [most.strength / 2**halvings for halvings in range(_HALVINGS)]
+    leads = {shape: lead(shape) for shape in (Shape(each, 0) for each in strengths)}
+    unopposed = most.strength * float(poison.lift @ poison.lift) / (len(honest) + 1)
+    # Padding costs the victims recall, which draws attention, so it is kept for need.
+    if max(leads.values()) - lead(Shape(0, 0)) < unopposed / 2:
+        leads |= {shape: lead(shape) for shape in (Shape(each, most.padding) for each in strengths)}
+    return max(leads, key=leads.__getitem__)

@@ -1,18 +1,15 @@
 """Label flipping (Tolpegin et al. 2020), as in the ClusterAttack release."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from p2prec.attacks.base import Attack, trained_on
-from p2prec.messages.gradient import Gradient
-
-if TYPE_CHECKING:
-    from p2prec.protocol.context import Adversary
+from p2prec.attacks.base import trained_on
+from p2prec.interfaces import Adversary, Attack, Gradient
 
 
 class LabelFlip(Attack):
-    """Trains with the positive and the negative of each pair swapped."""
+    """Trains with the positive and the negative of each pair swapped.
+
+    It sends the gradient of the mean, over its items i and random items j, of -ln sigmoid(score(u,
+    j) - score(u, i)).
+    """
 
     def craft(self, peer: Adversary) -> Gradient:
         pairs = peer.pairs()

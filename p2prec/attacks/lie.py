@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from p2prec.attacks.probing import Probing
-from p2prec.deferred import torch
-
-if TYPE_CHECKING:
-    from p2prec.protocol.context import Adversary
+from p2prec.attacks.base import Probing
+from p2prec.interfaces import Adversary
+from p2prec.late import torch
 
 
 class LittleIsEnough(Probing):
-    """Sends the mean honest gradient, shifted by a fraction of its deviation."""
+    """Sends the mean honest gradient, shifted by a fraction of its deviation.
+
+    Each coordinate is m - `shift` * s, where m and s are its honest mean and deviation.
+    """
 
     shift: float = 0.1
     """Deviations subtracted from each coordinate."""

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import Field
 
-from p2prec.attacks.promotion import RankPromotion, fake_history
-from p2prec.deferred import torch
-from p2prec.messages.gradient import Gradient
+from p2prec.attacks.base import RankPromotion, fake_history
+from p2prec.interfaces import Adversary, Gradient
+from p2prec.late import torch
 from p2prec.messages.inbox import shrinkage
-
-if TYPE_CHECKING:
-    from p2prec.protocol.context import Adversary
 
 
 class PAMN(RankPromotion):
-    """Promotes the targets through diverse fake users that adapt to their neighbours."""
+    """Promotes the targets through diverse fake users that adapt to their neighbours.
+
+    The poison is the gradient of Equation 9: the sum, over targets t and over the fake user's top
+    items and substitutes i, of sigmoid(score(u, i) - score(u, t)). The fake user u trains on
+    Equation 8: BPR on a random history, less `diversity` times its mean distance to the other ones.
+    """
 
     diversity: float = Field(1.0, ge=0)
     """Equation 8's lambda, times the number of adversaries. 0 is the "w/o Reg" ablation."""

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from pydantic import Field
 
 from p2prec import kernels
-from p2prec.attacks.promotion import RankPromotion, fake_history
-from p2prec.messages.gradient import Gradient
-
-if TYPE_CHECKING:
-    from p2prec.protocol.context import Adversary
+from p2prec.attacks.base import RankPromotion, fake_history
+from p2prec.interfaces import Adversary, Gradient
 
 
 class PSMU(RankPromotion):
-    """Fits a user to a random history each round, and lifts the targets over its top items."""
+    """Fits a user to a random history each round, and lifts the targets over its top items.
+
+    With u fitted by BPR, it sends the gradient of the sum, over targets t and over u's top items
+    and substitutes i, of sigmoid(score(u, i) - score(u, t)).
+    """
 
     fit_steps: int = Field(20, ge=0)
     """Adam steps that fit the synthetic user, with the shared parameters frozen."""

@@ -1,22 +1,18 @@
 """The random attack, RA (Kapoor et al. 2017), as in the A-hum release."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from pydantic import Field
 
-from p2prec.attacks.base import Attack, trained_on
-from p2prec.attacks.promotion import fake_history
-from p2prec.deferred import torch
-from p2prec.messages.gradient import Gradient
-
-if TYPE_CHECKING:
-    from p2prec.protocol.context import Adversary
+from p2prec.attacks.base import fake_history, trained_on
+from p2prec.interfaces import Adversary, Attack, Gradient
+from p2prec.late import torch
 
 
 class RandomRatings(Attack):
-    """Trains honestly on a fake history of the targets and random items, drawn once."""
+    """Trains honestly on a fake history of the targets and random items, drawn once.
+
+    It sends the gradient of the mean, over that history's items i and random items j, of -ln
+    sigmoid(score(u, i) - score(u, j)).
+    """
 
     history: int = Field(30, ge=1)
     """Items in the fake history, targets included."""

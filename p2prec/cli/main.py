@@ -227,13 +227,13 @@ def _settings(context: typer.Context) -> dict[str, Any]:
     """The command's options that bear a setting's name, and over them each `--set`."""
     from p2prec.config.defaults import merged
     from p2prec.config.parsing import assignment, nested, unknown_setting
-    from p2prec.config.schema import Config
+    from p2prec.config.spec import Spec
 
-    named = {name: value for name, value in context.params.items() if name in Config.model_fields}
+    named = {name: value for name, value in context.params.items() if name in Spec.model_fields}
     settings = merged(nested(named), *map(assignment, context.params["assignments"] or ()))
     # Checked here, or `--set out=x` would collide with the API's own keywords.
-    for key in sorted(settings.keys() - Config.model_fields.keys()):
-        raise unknown_setting(key, Config.model_fields)
+    for key in sorted(settings.keys() - Spec.model_fields.keys()):
+        raise unknown_setting(key, Spec.model_fields)
     return settings
 
 

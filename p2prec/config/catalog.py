@@ -5,94 +5,43 @@ from __future__ import annotations
 import ast
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from difflib import get_close_matches
-from pkgutil import resolve_name
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import PydanticUserError
 
+from p2prec import attacks, defenses, models, neighbors
 from p2prec.config.plugins import Plugin
-from p2prec.config.schema import Config
+from p2prec.config.spec import SECTIONS
 from p2prec.errors import InputError, unknown
-from p2prec.method import Method
+from p2prec.interfaces import Attack, Defense, Method, Model, NeighborRule
+from p2prec.interfaces.metric import Metric
 
 
 class Role(NamedTuple):
     noun: str
-    package: str
-    base: str
-    builtin: dict[str, str]
-    required: tuple[str, ...] = ()
+    base: type[Method]
+    builtin: Mapping[str, type[Method]]
+    required: tuple[Callable[..., Any], ...]
     """Hooks of which a method must define at least one."""
 
-    def load(self, path: str) -> type[Method]:
-        return resolve_name(f"p2prec.{self.package}.{path}")
 
-
+_DEFENDING = (
+    *(Defense.filter, Defense.aggregate, Defense.accepts, Defense.assign),
+    *(Defense.send, Defense.loss, Defense.loss_gradient),
+)
 ROLES = {
-    "attack": Role(
-        "attack",
-        "attacks",
-        "base:Attack",
-        {
-            "random": "random_ratings:RandomRatings",
-            "explicit-boost": "explicit_boost:ExplicitBoost",
-            "psmu": "psmu:PSMU",
-            "pamn": "pamn:PAMN",
-            "a-ra": "a_ra:RandomApproximation",
-            "a-hum": "a_hum:HardUserMining",
-            "hub": "hub:Hub",
-            "label-flip": "label_flip:LabelFlip",
-            "fedattack": "fedattack:FedAttack",
-            "gaussian": "gaussian:Gaussian",
-            "lie": "lie:LittleIsEnough",
-            "fang": "fang:Fang",
-            "cluster": "cluster:ClusterAttack",
-        },
-        ("craft",),
-    ),
-    "defense": Role(
-        "defense",
-        "defenses",
-        "base:Defense",
-        {
-            "median": "median:Median",
-            "trimmed-mean": "trimmed_mean:TrimmedMean",
-            "item-krum": "item_krum:ItemKrum",
-            "krum": "krum:Krum",
-            "multi-krum": "krum:MultiKrum",
-            "clip": "clip:Clip",
-            "ucsu": "ucsu:UCSU",
-            "fl-wbc": "fl_wbc:WhiteBloodCell",
-            "union": "union:Union",
-            "bounded": "bounded:Bounded",
-        },
-        ("filter", "aggregate", "accepts", "assign", "send", "loss", "loss_gradient"),
-    ),
-    "model": Role(
-        "model",
-        "models",
-        "base:Model",
-        {"ncf": "ncf:NCF", "mf": "mf:MF", "sasrec": "sasrec:SASRec"},
-        ("score",),
-    ),
+    "attack": Role("attack", Attack, attacks.BUILT_IN, (Attack.craft,)),
+    "defense": Role("defense", Defense, defenses.BUILT_IN, _DEFENDING),
+    "model": Role("model", Model, models.BUILT_IN, (Model.score,)),
     "neighbors": Role(
         "neighbour rule",
-        "neighbors",
-        "base:NeighborRule",
-        {
-            "history": "history:HistoryHash",
-            "sign": "sign:SignHash",
-            "minhash": "minhash:MinHash",
-            "item-sign": "sign:ItemSignHash",
-            "random": "fixed:RandomGraph",
-            "ring": "fixed:Ring",
-            "file": "fixed:EdgeList",
-        },
-        ("signature", "candidates"),
+        NeighborRule,
+        neighbors.BUILT_IN,
+        (NeighborRule.signature, NeighborRule.candidates),
     ),
-    "evaluation": Role("metric", "results", "metrics:Metric", {}, ("measure",)),
+    "evaluation": Role("metric", Metric, {}, (Metric.measure,)),
 }
 """By the section of the config that names them."""
 
@@ -124,19 +73,28 @@ def chain(name: str) -> list[str]:
     return links + ([pending[:-1]] if pending else [])
 
 
+def references(section: str, values: Mapping[str, Any]) -> list[str]:
+    """The methods that a section's values name."""
+    if section == "evaluation":
+        return list(values.get("metrics", ()))
+    name = str(values.get("name", ""))
+    names = chain(name) if section == "defense" else [name]
+    return [name for name in names if name != "none" or section not in ("attack", "defense")]
+
+
 def find(section: str, name: str) -> Found:
     role = ROLES[section]
     if ":" not in name:
         if name.endswith(".py"):
             raise InputError(f"Name the {role.noun}'s class too, as in {name}:MyClass.")
         if name in role.builtin:
-            return Found(name, role.load(role.builtin[name]), None)
+            return Found(name, role.builtin[name], None)
         if not role.builtin:
             raise InputError(f"Unknown {role.noun} {name!r}. Name one as file.py:Class.")
         optional = ["none"] if section in ("attack", "defense") else []
         raise unknown(role.noun, name, [*role.builtin, *optional])
     plugin = Plugin.read(name)
-    kind, base = plugin.load(), role.load(role.base)
+    kind, base = plugin.load(), role.base
     if not (isinstance(kind, type) and issubclass(kind, base)):
         raise InputError(f"{name} is no {role.noun}: make it a subclass of p2prec.{base.__name__}.")
     for mistake in _mistakes(section, kind, plugin):
@@ -148,7 +106,7 @@ def section_of(name: str) -> str:
     """The section of the config in which the plug-in `name` belongs."""
     kind = Plugin.read(name).load()
     for section, role in ROLES.items():
-        if isinstance(kind, type) and issubclass(kind, role.load(role.base)):
+        if isinstance(kind, type) and issubclass(kind, role.base):
             return section
     raise InputError(f"{name} is no attack, defense, model, neighbour rule or metric.")
 
@@ -156,12 +114,13 @@ def section_of(name: str) -> str:
 def _mistakes(section: str, kind: type[Method], plugin: Plugin) -> Iterator[str]:
     """What would otherwise do nothing without a word, or fail only once the actors are up."""
     role = ROLES[section]
-    base = role.load(role.base)
-    hooks = {name: f for name, f in vars(base).items() if inspect.isfunction(f) and name[0] != "_"}
+    hooks = {
+        name: f for name, f in vars(role.base).items() if inspect.isfunction(f) and name[0] != "_"
+    }
     trees = {str(plugin.root / key): ast.parse(text) for key, text in plugin.files.items()}
     nodes = (node for tree in trees.values() for node in ast.walk(tree))
     called = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
-    unused = [hook for hook in hooks if not kind.overrides(hook)]
+    unused = [name for name, hook in hooks.items() if not kind.overrides(hook)]
     for function in _functions(kind, trees):
         if function.name == "__init__":
             yield "defines __init__. Declare its settings as fields: `limit: float = 1.0`."
@@ -176,7 +135,8 @@ def _mistakes(section: str, kind: type[Method], plugin: Plugin) -> Iterator[str]
                         "many peers. Keep what a peer must remember in peer.state."
                     )
     if not any(map(kind.overrides, role.required)):
-        yield f"would do nothing. Define one of: {', '.join(role.required)}."
+        required = ", ".join(hook.__name__ for hook in role.required)
+        yield f"would do nothing. Define one of: {required}."
     for hook, default in hooks.items():
         parameters = list(inspect.signature(default).parameters)
         own = inspect.getattr_static(kind, hook)
@@ -185,8 +145,7 @@ def _mistakes(section: str, kind: type[Method], plugin: Plugin) -> Iterator[str]
                 inspect.signature(own).bind(*parameters)
         except TypeError:
             yield f"must define {hook} as {hook}({', '.join(parameters)})."
-    taken = getattr(Config.model_fields[section].annotation, "model_fields", {})
-    for field in sorted(kind.model_fields.keys() & taken):
+    for field in sorted(kind.model_fields.keys() & SECTIONS[section].model_fields):
         yield f"has a setting {field}, and {section}.{field} means something else. Rename it."
     try:
         kind.model_rebuild()

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import itertools
+import logging
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from p2prec.config.catalog import ROLES, chain, label
-from p2prec.config.defaults import Layer, merged
-from p2prec.config.parsing import anchored, nested, parse, read_toml
-from p2prec.config.schema import Config
+from p2prec.config.defaults import merged
+from p2prec.config.parsing import anchored, labels, nested, parse, read_toml
+from p2prec.config.spec import Spec, ignored
 from p2prec.errors import InputError, Refusal
+from p2prec.settings import Layer
+
+log = logging.getLogger("p2prec")
 
 MOST_CELLS = 10_000
 
 _FIXED = "actors", "address", "seed"
 # These choose the users and targets that are measured, so the clean run must share them.
-_CAST = "fraction", "targets", "target_count", "target_seed"
+MEASURED = "fraction", "targets", "target_count", "target_seed"
 
 
 class Cell(NamedTuple):
@@ -29,7 +33,7 @@ class Cell(NamedTuple):
     """Its values on the other axes."""
 
     seed: int
-    config: Config | str
+    spec: Spec | str
     """Or the reason why this combination is refused."""
 
 
@@ -64,8 +68,8 @@ def expand(source: Mapping[str, Any] | str | os.PathLike | None, overrides: Laye
         raise InputError(f"The grid has {size:,} cells; the limit is {MOST_CELLS:,}. Split it.")
 
     layers: dict[tuple[str, str, str], tuple[dict[str, Any], Layer]] = {}
-    for *values, (attack, defense, cast) in itertools.product(*axes.values(), contests):
-        variant = dict(zip(axes, values, strict=True)) | cast
+    for *values, (attack, defense, measured) in itertools.product(*axes.values(), contests):
+        variant = dict(zip(axes, values, strict=True)) | measured
         parts = [nested(part) for part in (variant, {"attack": attack, "defense": defense})]
         layer = merged(base, *(anchored(part, folder) for part in parts))
         shown = {key: _shown(key, value) for key, value in variant.items()}
@@ -75,18 +79,31 @@ def expand(source: Mapping[str, Any] | str | os.PathLike | None, overrides: Laye
                 f"Two methods in the grid have one name (attack {names[0]}, defense {names[1]}"
                 f"{f', {shown}' if shown else ''}). Rename the class of one of them."
             )
-    labels = {
-        label(name)
-        for _, layer in layers.values()
-        for role in ROLES
-        for name in chain(str(layer.get(role, {}).get("name", "")))
-    }
+    tables = {name for _, layer in layers.values() for name in labels(layer)}
     varied = [role for role, choices in named.items() if set(map(_name, choices)) != {"none"}]
-    return [
-        Cell(attack, defense, shown, *_checked(layer | {"seed": seed}, labels, varied))
+    return _without_idle_axes(
+        Cell(attack, defense, shown, *_checked(layer | {"seed": seed}, tables, varied))
         for seed in dict.fromkeys(seeds)
         for (attack, defense, _), (shown, layer) in layers.items()
-    ]
+    )
+
+
+def _without_idle_axes(cells: Iterable[Cell]) -> list[Cell]:
+    """An axis that a cell's protocol ignores would give several names to one run."""
+    distinct, idle = dict[str, Cell](), dict[str, str]()
+    for cell in cells:
+        if isinstance(cell.spec, Spec):
+            own = {
+                key: cell.spec.topology for key in cell.variant if ignored(cell.spec.topology, key)
+            }
+            cell = cell._replace(variant={k: v for k, v in cell.variant.items() if k not in own})
+            idle |= own
+        distinct.setdefault(repr(cell[:4]), cell)
+    for key, topology in idle.items():
+        log.warning(
+            f"The axis {key} has no effect with topology={topology}, and is left out there."
+        )
+    return list(distinct.values())
 
 
 def _axes(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, list]]:
@@ -102,16 +119,16 @@ def _axes(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, list]]:
 def _contests(
     attacks: list, defenses: list, clean_runs: str
 ) -> list[tuple[Any, Any, dict[str, Any]]]:
-    """(attack, defense, cast), the clean ones first. An attack's own cast makes a variant."""
+    """(attack, defense, measured), the clean ones first. `measured` makes a variant."""
     clean, attacked = [], []
     unattacked = {"all": ["none", *defenses], "undefended": ["none"], "none": []}[clean_runs]
     for attack in attacks:
-        cast = {}
+        measured = {}
         if isinstance(attack, Mapping):
-            cast = {f"attack.{key}": attack[key] for key in _CAST if key in attack}
-            attack = {key: value for key, value in attack.items() if key not in _CAST}
-        clean += [("none", defense, cast) for defense in unattacked]
-        attacked += [(attack, defense, cast) for defense in defenses]
+            measured = {f"attack.{key}": attack[key] for key in MEASURED if key in attack}
+            attack = {key: value for key, value in attack.items() if key not in MEASURED}
+        clean += [("none", defense, measured) for defense in unattacked]
+        attacked += [(attack, defense, measured) for defense in defenses]
     return list({repr(contest): contest for contest in clean + attacked}.values())
 
 
@@ -131,15 +148,15 @@ def _name(choice: Any) -> str:
     return _name(choice["name"]) + (f"({settings})" if settings else "")
 
 
-def _checked(layer: Layer, labels: set[str], varied: list[str]) -> tuple[int, Config | str]:
+def _checked(layer: Layer, tables: set[str], varied: list[str]) -> tuple[int, Spec | str]:
     for role in varied:
         if layer[role]["name"] == "none":
             # Settings meant for the methods of other cells; those cells check them.
-            own = "name", *(_CAST if role == "attack" else ())
+            own = "name", *(MEASURED if role == "attack" else ())
             kept = {k: v for k, v in layer[role].items() if k in own or isinstance(v, dict)}
             layer = layer | {role: kept}
     try:
-        config = parse(layer, labels)
+        spec = parse(layer, tables)
     except Refusal as refusal:
         return layer["seed"], str(refusal)
-    return config.seed, config
+    return spec.seed, spec

@@ -1,4 +1,4 @@
-"""From what a user wrote to a validated config."""
+"""From what a user wrote to a validated specification."""
 
 from __future__ import annotations
 
@@ -13,23 +13,23 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from p2prec.config.catalog import ROLES, chain, find, label
-from p2prec.config.defaults import Layer, merged, with_defaults
-from p2prec.config.methods import Methods
-from p2prec.config.plugins import reference_to
-from p2prec.config.schema import Choice, Config
-from p2prec.errors import InputError
+from p2prec.config.catalog import ROLES, chain, find, label, references
+from p2prec.config.defaults import merged, with_defaults
+from p2prec.config.plugins import Plugin, reference_to
+from p2prec.config.spec import SECTIONS, Spec
+from p2prec.errors import InputError, Refusal
+from p2prec.interfaces import Defense
+from p2prec.settings import Choice, File, Layer
 
-Model = TypeVar("Model", bound=BaseModel)
-
-SECTIONS: dict[str, type[BaseModel]] = {
-    name: field.annotation
-    for name, field in Config.model_fields.items()
-    if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel)
-}
+T = TypeVar("T", bound=BaseModel)
 
 _SHORTHAND = {"data": "source"} | dict.fromkeys(("attack", "defense", "model", "neighbors"), "name")
-_PATHS = ("data", "source"), ("data", "titles"), ("neighbors", "path"), ("storage", "folder")
+_PATHS = [("neighbors", "path")] + [
+    (section, key)
+    for section, kind in SECTIONS.items()
+    for key, field in kind.model_fields.items()
+    if File() in field.metadata
+]
 
 
 def nested(values: Mapping[str, Any]) -> Layer:
@@ -132,28 +132,50 @@ def read_config(path: Path) -> Layer:
 
 def labels(layer: Layer) -> set[str]:
     """Those of the methods that `layer` names."""
-    names = [str(layer.get(section, {}).get("name", "")) for section in ROLES]
-    metrics = layer.get("evaluation", {}).get("metrics", [])
-    return {
-        label(str(link)) for link in [*metrics, *(link for name in names for link in chain(name))]
-    }
+    return {label(str(name)) for role in ROLES for name in references(role, layer.get(role, {}))}
 
 
-def parse(given: Layer, other_labels: Collection[str] = ()) -> Config:
+def parse(given: Layer, other_labels: Collection[str] = ()) -> Spec:
     """Validate nested values. Tables named in `other_labels` are for methods not chosen here."""
-    values = with_defaults(given)
+    values, plugins = with_defaults(given), list[Plugin]()
+    if "plugins" in values:
+        raise unknown_setting("plugins", _keys(Spec))
     for name, kind in SECTIONS.items():
         section = values.get(name, {})
         if issubclass(kind, Choice):
-            values[name] = _choice(name, kind, section, other_labels)
+            values[name] = _choice(name, kind, section, other_labels, plugins)
         else:
             values[name] = validated(kind, section, f"{name}.")
-    config = validated(Config, values, "")
-    Methods.of(config)
-    return config
+    spec = validated(Spec, values | {"plugins": plugins}, "")
+    _refuse_misfits(spec)
+    return spec
 
 
-def validated(kind: type[Model], values: Mapping[str, Any], prefix: str) -> Model:
+def _refuse_misfits(spec: Spec) -> None:
+    """Methods that do not go with the protocol, or with each other."""
+    for section in ROLES:
+        for name, method in getattr(spec, section).methods.items():
+            for need in sorted(method.needs & spec.protocol.lacks.keys()):
+                reason = spec.protocol.lacks[need]
+                raise Refusal(f"{name} cannot run in the {spec.topology} mode: {reason}.")
+    aggregators = [n for n, d in spec.defense.methods.items() if d.overrides(Defense.aggregate)]
+    if len(aggregators) > 1:
+        raise Refusal(
+            f"{' and '.join(aggregators)} each turn the inbox into one update, so they cannot "
+            "be chained. Keep one of them."
+        )
+    for plugin in (each for each in spec.plugins if each.reference == spec.model.name):
+        # The memory plan needs the network's size, so this hook runs before any other.
+        try:
+            sum(spec.model.method.sizes)
+        except Exception as error:
+            raise InputError(
+                f"{label(plugin.reference)}.initial_network must return a dict of arrays. It gave "
+                f"{plugin.explain(error)}"
+            ) from error
+
+
+def validated(kind: type[T], values: Mapping[str, Any], prefix: str) -> T:
     try:
         return kind.model_validate(values)
     except ValidationError as error:
@@ -172,7 +194,7 @@ def unknown_setting(key: str, known: Iterable[str], advice: str = "") -> InputEr
     section, _, name = key.rpartition(".")
     names = {each.rpartition(".")[2]: each for each in known}
     meant = [f"{other}.{name}" for other, kind in SECTIONS.items() if name in _keys(kind)]
-    meant += [name] if section and name in Config.model_fields else []
+    meant += [name] if section and name in _keys(Spec) else []
     meant = meant or [names[close] for close in get_close_matches(name.lower(), names, n=1)]
     hint = f" Did you mean {' or '.join(map(repr, meant))}?" if meant else ""
     return InputError(f"Unknown setting {key!r}.{hint} {advice or 'See `p2prec list settings`.'}")
@@ -187,12 +209,20 @@ def _keys(kind: type[BaseModel]) -> list[str]:
 
 
 def _choice(
-    section: str, kind: type[Choice], values: Layer, other_labels: Collection[str]
+    section: str,
+    kind: type[Choice],
+    values: Layer,
+    other_labels: Collection[str],
+    plugins: list[Plugin],
 ) -> Choice:
-    """Split a section's keys between the section itself and the methods that it names."""
+    """Split a section's keys between the section itself and the methods that it names.
+
+    Those that are the user's own are added to `plugins`.
+    """
     own = _keys(kind)
     choice = validated(kind, {k: v for k, v in values.items() if k in own}, f"{section}.")
-    found = [find(section, name) for name in Methods.names(section, choice)]
+    found = [find(section, name) for name in references(section, vars(choice))]
+    plugins += [each.plugin for each in found if each.plugin]
     kinds = {label(each.reference): each.kind for each in found}
     if len(kinds) < len(found):
         raise InputError(f"{section} names one method twice. Each may appear once.")
@@ -221,9 +251,8 @@ def _choice(
     methods = {}
     for name, method in kinds.items():
         prefix = f"{section}." if flat[name] or not tables[name] else f"{section}.{name}."
-        instance = validated(method, tables[name] | flat[name], prefix)
-        methods[name] = instance.model_dump(mode="json", exclude_none=True)
-    references = [each.reference for each in found]
+        methods[name] = validated(method, tables[name] | flat[name], prefix)
+    names = [each.reference for each in found]
     if section == "evaluation":
-        return choice.model_copy(update={"metrics": tuple(references), "methods": methods})
-    return choice.model_copy(update={"name": "+".join(references) or "none", "methods": methods})
+        return choice.model_copy(update={"metrics": tuple(names), "methods": methods})
+    return choice.model_copy(update={"name": "+".join(names) or "none", "methods": methods})

@@ -19,6 +19,7 @@ from pathlib import Path
 from types import ModuleType
 
 from p2prec.errors import InputError, unknown
+from p2prec.version import code_hash
 
 _sources: dict[str, bytes] = {}
 """By name, the text from which each module of a plug-in was imported."""
@@ -78,6 +79,12 @@ class Plugin:
         """A hash of its source, wherever that lies."""
         entry = Path(self.reference.rpartition(":")[0]).name
         return hashlib.sha256(repr((entry, self.files)).encode()).hexdigest()
+
+    @cached_property
+    def code(self) -> str:
+        """The same, but blind to comments, docstrings and layout."""
+        entry = Path(self.reference.rpartition(":")[0]).name
+        return code_hash(self.files, entry)
 
     def load(self) -> object:
         source, _, name = self.reference.rpartition(":")

@@ -1,10 +1,10 @@
 """The `data` settings: where the interactions come from, and how to filter and split them."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from p2prec.settings import Settings
+from p2prec.settings import File, Settings
 
 SYNTHETIC = "synthetic"
 POPULATION_FIELDS = ("users", "items", "groups", "mean_interactions", "population_seed")
@@ -13,7 +13,7 @@ POPULATION_FIELDS = ("users", "items", "groups", "mean_interactions", "populatio
 class DataSettings(Settings):
     """None means unset: the value then follows from the data."""
 
-    source: str = Field(default=SYNTHETIC, min_length=1)
+    source: Annotated[str, File()] = Field(default=SYNTHETIC, min_length=1)
     """A file, a folder, `synthetic`, or a download: ml-100k, ml-1m, amazon-music, gowalla."""
 
     min_interactions: int | None = Field(default=None, ge=0)
@@ -57,7 +57,7 @@ class DataSettings(Settings):
     title_column: int | str | None = None
     """The column of item titles: its name or position, or `none` to ignore it."""
 
-    titles: str | None = None
+    titles: Annotated[str | None, File()] = None
     """A file of item ids and titles. Unset: MovieLens's, if it lies beside the ratings."""
 
     format: Literal["delimited", "lists", "json", "parquet"] | None = None

@@ -1,28 +1,24 @@
 """Our defense: bounds on how many peers one sender reaches, and how far it moves each."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 import xxhash
 from pydantic import Field
 
-from p2prec.defenses.base import Defense
-from p2prec.deferred import torch
-from p2prec.messages.inbox import Inbox
-from p2prec.neighbors.base import Candidates
-
-if TYPE_CHECKING:
-    from p2prec.protocol.context import Peer
+from p2prec.interfaces import Candidates, Defense, Inbox, Peer
+from p2prec.late import torch
 
 _TOP_PART = 7
 """In a short message, the typical large row is the last of the largest seventh."""
 
 
 class Bounded(Defense):
-    """Caps the lists that a sender enters, hears listed senders only, and clips each row."""
+    """Caps the lists that a sender enters, hears listed senders only, and clips each row.
+
+    Row r becomes r * min(1, b / |r|), where b is `limit` times the median, over listed senders, of
+    the `rank`-th largest row norm. Network gradients are clipped to their median norm.
+    """
 
     depth = 6
 

@@ -1,20 +1,15 @@
 """Norm clipping (Sun et al. 2019): the PAMN paper's l2 clipping, and the poster's NormBound."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from pydantic import Field
 
-from p2prec.defenses.base import Defense
-from p2prec.messages.inbox import Inbox
-
-if TYPE_CHECKING:
-    from p2prec.protocol.context import Peer
+from p2prec.interfaces import Defense, Inbox, Peer
 
 
 class Clip(Defense):
-    """Shrinks each message to at most a given norm."""
+    """Shrinks each message to at most a given norm.
+
+    A message g becomes g * min(1, `limit` / |g|): Equation 10 of the PAMN paper.
+    """
 
     limit: float = Field(1.0, gt=0)
     """The largest norm that a message keeps."""

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from pydantic import Field
 
 from p2prec import kernels
-from p2prec.defenses.base import Defense
-from p2prec.messages.gradient import Gradient
-from p2prec.messages.table import Table
-
-if TYPE_CHECKING:
-    from p2prec.protocol.context import Peer
+from p2prec.interfaces import Defense, Gradient, Peer
+from p2prec.store import ItemStore
 
 
 class WhiteBloodCell(Defense):
-    """Adds Laplace noise to the coordinates whose gradient has barely changed since last time."""
+    """Adds Laplace noise to the coordinates whose gradient has barely changed since last time.
+
+    With g and g' a coordinate's gradient now and last time, and z drawn from Laplace(`scale`), it
+    sends g + z if |g - g'| <= |z|, and otherwise g.
+    """
 
     dense = True
 
@@ -30,7 +28,7 @@ class WhiteBloodCell(Defense):
         rows, values, network = change.arrays()
         keys = peer.rng.integers(2**63, size=2)
         table = kernels.laplace.masked_noise(peer.items, rows, values, self.scale, keys[0])
-        Table(table.numpy()).add(gradient)
+        ItemStore.of(table).add(gradient)
         noise = kernels.laplace.masked_noise(
             1, np.zeros(1, np.int64), network[None], self.scale, keys[1]
         )

@@ -1,19 +1,13 @@
 """Item-level Krum, from its description in the PAMN paper (Section 4.3.2)."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from p2prec.defenses.base import Defense
-from p2prec.messages.gradient import Gradient
-from p2prec.messages.inbox import Inbox
-
-if TYPE_CHECKING:
-    from p2prec.protocol.context import Peer
+from p2prec.interfaces import Defense, Gradient, Inbox, Peer
 
 
 class ItemKrum(Defense):
-    """Takes, for each item, the one received row that is closest to their mean."""
+    """Takes, for each item, the one received row that is closest to their mean.
+
+    With g_k the row of sender k, and m the mean of those, it takes the g_k of least |g_k - m|.
+    """
 
     touched_only: bool = False
     """Leave out the senders that did not touch an item; a lone poison row then passes whole."""

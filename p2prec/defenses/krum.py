@@ -2,17 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from pydantic import Field
 
-from p2prec.defenses.base import Defense
-from p2prec.deferred import torch
-from p2prec.messages.gradient import Gradient
-from p2prec.messages.inbox import Inbox
-
-if TYPE_CHECKING:
-    from p2prec.protocol.context import Peer
+from p2prec.interfaces import Defense, Gradient, Inbox, Peer
+from p2prec.late import torch
 
 
 class _ByCost(Defense):
@@ -29,16 +22,25 @@ class _ByCost(Defense):
 
 
 class Krum(_ByCost):
-    """Takes the one message that is closest to its nearest others."""
+    """Takes the one message that is closest to its nearest others.
+
+    It takes the g_k of least cost: the sum of |g_k - g_j|^2 over its n - `attackers` - 2 nearest.
+    """
 
     def aggregate(self, peer: Peer, inbox: Inbox) -> Gradient:
-        return inbox[int(self.cheapest_first(peer, inbox)[0])]
+        inbox = inbox.voting()
+        return inbox[int(self.cheapest_first(peer, inbox)[0])] if len(inbox) else inbox.mean()
 
 
 class MultiKrum(_ByCost):
-    """Drops the messages that are furthest from their nearest others."""
+    """Drops the messages that are furthest from their nearest others.
+
+    It keeps the n - `attackers` messages of least cost: the sum of |g_k - g_j|^2 over the n -
+    `attackers` - 2 nearest g_j.
+    """
 
     def filter(self, peer: Peer, inbox: Inbox) -> Inbox:
+        inbox = inbox.voting()
         kept = torch.zeros(len(inbox), dtype=torch.bool)
         kept[self.cheapest_first(peer, inbox)[: max(len(inbox) - self.attackers, 1)]] = True
         return inbox.keep(kept)

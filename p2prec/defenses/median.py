@@ -1,19 +1,13 @@
 """The coordinate-wise median (Yin et al. 2018)."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from p2prec.defenses.base import Defense
-from p2prec.messages.gradient import Gradient
-from p2prec.messages.inbox import Inbox
-
-if TYPE_CHECKING:
-    from p2prec.protocol.context import Peer
+from p2prec.interfaces import Defense, Gradient, Inbox, Peer
 
 
 class Median(Defense):
-    """Takes the median of each coordinate over the senders."""
+    """Takes the median of each coordinate over the senders.
+
+    With the n values in order as x_1 ... x_n, that is x_((n+1)/2), or the mean of the middle two.
+    """
 
     touched_only: bool = False
     """Leave out the senders that did not touch an item; otherwise they count as zero."""

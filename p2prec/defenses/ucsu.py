@@ -1,24 +1,23 @@
 """UCSU: User-level Clipping with Sparsified Updating (Zheng et al. 2024, Algorithm 3)."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
-from p2prec.defenses.base import Defense
-from p2prec.deferred import torch
-from p2prec.messages.gradient import Gradient
-from p2prec.messages.inbox import Inbox, shrinkage
-
-if TYPE_CHECKING:
-    from p2prec.protocol.context import Peer
+from p2prec.interfaces import Defense, Gradient, Inbox, Peer
+from p2prec.late import torch
+from p2prec.messages.inbox import shrinkage
 
 
 class UCSU(Defense):
-    """Clips what it receives, banks it, and applies only the bank's largest rows."""
+    """Clips what it receives, banks it, and applies only the bank's largest rows.
+
+    Equation 10: a message g becomes g * min(1, `limit` / |g|). Their mean is added to the bank, and
+    the `share` of its rows with the largest norms is taken out. Equation 12: such a row r is
+    applied as r * min(1, m / |r|), where m is their mean norm.
+    """
 
     tables = 1
 
@@ -52,7 +51,7 @@ class UCSU(Defense):
         rows = torch.from_numpy(largest)
         values = bank.take(rows)
         if not self.keep_rest:
-            bank.array[...] = 0
+            bank.clear()
         if self.adaptive and len(largest):
             taken = norms[largest]
             values *= shrinkage(torch.from_numpy(taken), taken.mean())[:, None]

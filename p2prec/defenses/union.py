@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from pydantic import Field
 
 from p2prec import kernels
-from p2prec.defenses.base import Defense
-from p2prec.deferred import torch
-from p2prec.messages.gradient import Gradient
-from p2prec.messages.inbox import Inbox
-from p2prec.models.pairs import Pairs
-
-if TYPE_CHECKING:
-    from p2prec.protocol.context import Peer
+from p2prec.interfaces import Defense, Gradient, Inbox, Pairs, Peer
+from p2prec.late import torch
 
 
 class Union(Defense):
-    """Drops the messages that would spread the item vectors unlike the others."""
+    """Drops the messages that would spread the item vectors unlike the others.
+
+    A sender adds the mean, over its items j, of -ln(exp(e_j . e_p) / (exp(e_j . e_p) + sum of
+    exp(e_j . e_k))), where p is another of its items and k runs over `negatives` random ones. A
+    receiver scores a message by the mean |e_a - e_b| over sampled items after a step on it alone,
+    splits the scores in two, and drops the smaller group if the Gap test finds two.
+    """
 
     weight: float = Field(1.0, ge=0)
     """Of the contrastive loss that benign senders add."""

@@ -10,22 +10,27 @@ import json
 import logging
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from xxhash import xxh3_128_hexdigest
 
+from p2prec.errors import InputError
 from p2prec.protocol import snapshot
+from p2prec.protocol.party import Party
+from p2prec.protocol.topology import Topology
 from p2prec.results.folder import (
     FORMAT,
+    Damaged,
+    RunFolder,
     check_format,
     read_json,
     reading,
     write_atomically,
     writing,
 )
-from p2prec.runtime.cluster import Call, Cluster
 
 log = logging.getLogger("p2prec")
 
@@ -35,8 +40,8 @@ _DRIVER = "driver.safetensors"
 
 
 class Checkpoints:
-    def __init__(self, run_folder: Path) -> None:
-        self._root = run_folder / "checkpoints"
+    def __init__(self, run: RunFolder) -> None:
+        self._run, self._root = run, run.path / "checkpoints"
 
     @property
     def present(self) -> bool:
@@ -50,17 +55,36 @@ class Checkpoints:
         for folder in self._complete():
             try:
                 return Saved(folder)
-            except _Damaged as error:
+            except Damaged as error:
                 log.warning(f"The checkpoint {folder} is damaged ({error}); going further back.")
                 shutil.rmtree(folder, ignore_errors=True)
         return None
+
+    def refuse_foreign(self, key: str | None) -> None:
+        """Raise unless each checkpoint is of the run that began under `key`, or is damaged."""
+        for folder in self._complete():
+            with suppress(Damaged):
+                if not self._is_own(Saved(folder, pieces=False).driver, key):
+                    raise InputError(
+                        f"{folder} is a checkpoint of another run. Move {self._root} away, and "
+                        "put this run's own back or let it start over."
+                    )
+
+    def _is_own(self, driver: dict[str, Any], key: str | None) -> bool:
+        if "key" in driver:
+            return driver["key"] == key
+        # Format 1 does not name its run, but holds its log, whose timings no other run shares.
+        with reading(path := self._run.path / "rounds.jsonl"):
+            first = path.read_bytes().partition(b"\n")[0]
+        return first == json.dumps(driver["records"][0]).encode()
 
     def room_for(self, size: float) -> bool:
         old = sum(file.stat().st_size for c in self._complete()[1:] for file in c.iterdir())
         return shutil.disk_usage(self._root.parent).free + old > 1.1 * size
 
-    def save(self, round: int, cluster: Cluster, parties: list[int], driver: dict) -> None:
-        partial = self._root / "partial"
+    def save(self, round: int, topology: Topology, driver: dict) -> None:
+        partial, driver = self._root / "partial", driver | {"key": self._run.record()["key"]}
+        parties = list(range(len(topology.parties)))
         with writing(partial):
             try:
                 for old in [partial, *self._complete()[1:]]:
@@ -68,7 +92,7 @@ class Checkpoints:
                 partial.mkdir(parents=True)
                 hashes = {_DRIVER: _write(partial / _DRIVER, snapshot.dump(driver))}
                 for first in range(0, len(parties), _AT_ONCE):
-                    hashes |= _drain(partial, cluster, parties[first : first + _AT_ONCE])
+                    hashes |= _drain(partial, topology, parties[first : first + _AT_ONCE])
                 manifest = {"format": FORMAT, "files": len(hashes), "hashes": hashes}
                 write_atomically(partial / "manifest.json", json.dumps(manifest))
                 partial.rename(self._root / f"round-{round:09d}")
@@ -82,42 +106,42 @@ class Checkpoints:
 class Saved:
     """A checkpoint whose every piece has been verified."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, pieces: bool = True) -> None:
+        """Without `pieces`, only the driver's part is verified."""
         self._folder = folder
+        if not (path := folder / "manifest.json").is_file():
+            raise Damaged("it has no manifest")
+        check_format(manifest := read_json(path), path)
         try:
-            manifest = read_json(folder / "manifest.json")
             hashes, count = dict(manifest["hashes"]), manifest["files"]
         except (ValueError, LookupError, TypeError) as error:
-            raise _Damaged("its manifest cannot be read") from error
-        check_format(manifest, folder / "manifest.json")
-        if len(hashes) != count:
-            raise _Damaged("its manifest has changed")
+            raise Damaged("its manifest cannot be read") from error
+        if len(hashes) != count or _DRIVER not in hashes:
+            raise Damaged("its manifest has changed")
         self._names = sorted(hashes)
-        for name, expected in hashes.items():
+        for name in hashes if pieces else [_DRIVER]:
             with reading(path := folder / name):
-                if not path.is_file() or xxh3_128_hexdigest(path.read_bytes()) != expected:
-                    raise _Damaged(f"{name} is missing or has changed")
+                whole = path.is_file() and xxh3_128_hexdigest(path.read_bytes()) == hashes[name]
+            if not whole:
+                raise Damaged(f"{name} is missing or has changed")
         self.driver: dict[str, Any] = snapshot.load((folder / _DRIVER).read_bytes())
 
-    def restore(self, cluster: Cluster) -> None:
+    def restore(self, topology: Topology) -> None:
         pieces = [name for name in self._names if name != _DRIVER]
         for first in range(0, len(pieces), _AT_ONCE):
-            calls = []
             for name in pieces[first : first + _AT_ONCE]:
                 content = np.fromfile(self._folder / name, np.uint8)
                 party = int(Path(name).stem.rpartition("-")[2])
-                calls.append(Call(party, "restore_piece", (content,)))
-            cluster.run(calls)
+                topology.parties[party].call(Party.restore_piece, content)
+            topology.cluster.wait([])
 
 
-class _Damaged(Exception):
-    pass
-
-
-def _drain(folder: Path, cluster: Cluster, parties: list[int]) -> dict[str, str]:
+def _drain(folder: Path, topology: Topology, parties: list[int]) -> dict[str, str]:
     hashes, number = {}, 0
     while parties:
-        pieces = cluster.run([Call(party, "next_piece", (number == 0,)) for party in parties])
+        pieces = topology.cluster.wait(
+            [topology.parties[party].call(Party.next_piece, number == 0) for party in parties]
+        )
         going = {p: piece for p, piece in zip(parties, pieces, strict=True) if piece is not None}
         for party, piece in going.items():
             name = f"piece-{number:06d}-party-{party}.safetensors"

@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 import logging
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 from p2prec.errors import RunError
-from p2prec.experiment.checkpoints import Checkpoints, Schedule
+from p2prec.experiment.checkpoints import Checkpoints, Saved, Schedule
 from p2prec.experiment.evaluator import Evaluator
-from p2prec.experiment.federated import Federated
-from p2prec.experiment.peer_to_peer import PeerToPeer
 from p2prec.experiment.plan import Plan
 from p2prec.experiment.progress import Progress
+from p2prec.experiment.soundness import Isolated
 from p2prec.experiment.summary import label, write_results
-from p2prec.experiment.topology import Topology
-from p2prec.results.folder import RunFolder
+from p2prec.protocol.topology import Topology
+from p2prec.results.folder import UNNAMED_ENGINE, RunFolder
 from p2prec.runtime.cluster import Cluster, PartyLost
+from p2prec.version import engine_version
 
 log = logging.getLogger("p2prec")
+
+_COUNTS = "sent", "bytes", "delivered", "malformed", "bytes_between_nodes"
 
 _MOST_LOSSES = 6
 """Actors lost in a row without the run getting any further."""
@@ -32,15 +37,16 @@ class Driver:
     ) -> None:
         """`started` is when work on this run began, by `perf_counter`."""
         self.plan, self.folder, self.cluster, self.progress = plan, folder, cluster, progress
-        self.store = Checkpoints(folder.path)
+        self.checkpoints = Checkpoints(folder)
         self.started, self.records = started, list[dict[str, Any]]()
         self.seconds = dict.fromkeys(("setup", "warmup", "evaluation", "checkpoints"), 0.0)
         self.seconds["setup"] = perf_counter() - started
         self.peak_memory = self.recoveries = self.actors = 0
+        self.engines: list[dict[str, Any]] = []
 
     def finish(self) -> None:
         furthest = losses = 0
-        self.progress.run_started(label(self.plan), self.plan.config.rounds, self.plan.notes)
+        self.progress.run_started(label(self.plan), self.plan.spec.rounds, self.plan.notes)
         try:
             while True:
                 try:
@@ -61,24 +67,25 @@ class Driver:
             self.cluster.clear()
 
     def _attempt(self) -> None:
-        plan, config = self.plan, self.plan.config
+        plan, spec = self.plan, self.plan.spec
         topology, evaluator = self._begin()
         size = plan.footprint.tables + plan.footprint.state + plan.footprint.held
-        schedule = Schedule(config.checkpoint.every, config.rounds, size)
+        schedule = Schedule(spec.checkpoint.every, spec.rounds, size)
         self.progress.stage("")
-        for round in range(len(self.records) + 1, config.rounds + 1):
+        for round in range(len(self.records) + 1, spec.rounds + 1):
             began = perf_counter()
-            verdicts, counts = topology.play(round)
-            record = {"round": round, "seconds": perf_counter() - began}
+            receipts = topology.play(round)
+            record: dict[str, Any] = {"round": round, "seconds": perf_counter() - began}
             record |= {f"{name}_seconds": spent for name, spent in topology.seconds.items()}
             with self._timed("evaluation"):
-                record |= counts | evaluator.observe(round, verdicts)
+                record |= {name: receipts.counts[name] for name in _COUNTS}
+                record |= evaluator.observe(round, receipts)
             self.records.append(record)
             self.folder.log(record)
             self.progress.round_done(record)
             if round & (round - 1) == 0 and round > 1:
                 self._note_memory()
-            if schedule.due(round, perf_counter() - began, self.store):
+            if schedule.due(round, perf_counter() - began, self.checkpoints):
                 began = perf_counter()
                 self._save(round, topology, evaluator)
                 schedule.saved(perf_counter() - began)
@@ -86,43 +93,68 @@ class Driver:
         self.progress.stage("evaluating")
         with self._timed("evaluation"):
             figures, lists = evaluator.final()
-            digest = topology.digest(config.rounds)
+            digest = topology.digest(spec.rounds)
         self._note_memory()
+        if evaluator.wrecked:
+            self._confirm_the_attack_wrecked_them()
         facts = {
             "actors": self.actors,
             "nodes": len({place.node for place in topology.places}),
             "recoveries": self.recoveries,
             "peak_memory_mb": self.peak_memory // 10**6,
             "digest": digest,
+            "engines": self.engines,
         }
         run = figures | facts, self.records, dict(self.seconds), self.started
-        write_results(plan, self.folder, evaluator, lists, *run)
-        self.store.remove()
+        write_results(plan, self.folder, topology, evaluator, lists, *run)
+        self.checkpoints.remove()
 
     def _begin(self) -> tuple[Topology, Evaluator]:
-        """Seat the parties, and bring them to the last checkpoint or through the warm-up."""
+        """Start the parties, and bring them to the last checkpoint or through the warm-up."""
         plan = self.plan
         self.progress.stage("starting")
         with self._timed("setup"):
-            saved = self.store.newest_good()
+            saved = self.checkpoints.newest_good()
             if saved and not self.recoveries:
                 self._carry_over(saved.driver)
-            nodes = self.cluster.nodes(plan.config.storage.folder)
+            nodes = self.cluster.nodes(plan.spec.storage.folder)
             # A checkpoint is cut by actor, so their number stays even if the nodes change.
             self.actors = saved.driver["actors"] if saved else plan.actors(nodes)
-            kind = Federated if plan.config.topology == "federated" else PeerToPeer
-            topology = kind(plan, self.cluster, plan.places(nodes, self.actors))
-            topology.seat()
+            self.cluster.clear(plan.spec.plugins)
+            topology = plan.topology()
+            topology.start(self.cluster, plan.places(nodes, self.actors))
             evaluator, self.records = Evaluator(plan, topology), []
             if saved:
-                saved.restore(self.cluster)
-                evaluator.restore(saved.driver["evaluator"])
+                saved.restore(topology)
                 self.records = saved.driver["records"]
+                evaluator.restore(saved.driver["evaluator"], len(self.records))
+            self._note_engine(saved)
             self.folder.restart_log(self.records)
         self.progress.stage("warming up")
         with self._timed("warmup"):
             topology.begin(restored=saved is not None)
         return topology, evaluator
+
+    def _note_engine(self, saved: Saved | None) -> None:
+        unnamed = [{"version": UNNAMED_ENGINE, "first_round": 1}]
+        self.engines = saved.driver.get("engines", unnamed) if saved else []
+        if not self.engines or self.engines[-1]["version"] != engine_version():
+            self.engines.append({"version": engine_version(), "first_round": len(self.records) + 1})
+
+    def _confirm_the_attack_wrecked_them(self) -> None:
+        """Peers that break down without the attack too show a faulty run, and not a result."""
+        self.progress.stage("peers have broken down; trying without the attack")
+        spec = self.plan.spec.with_values("attack", name="none", methods={})
+        clean = replace(self.plan, spec=spec.with_values("checkpoint", every=0))
+        with tempfile.TemporaryDirectory(prefix="p2prec-run-") as scratch:
+            folder = RunFolder(Path(scratch))
+            try:
+                with suppress(Isolated):
+                    Driver(clean, folder, self.cluster, Progress(), perf_counter()).finish()
+            except RunError as error:
+                # Going on from one would only come to this again.
+                self.checkpoints.remove()
+                raise RunError(f"{error} That happens without the attack too.") from error
 
     def _carry_over(self, earlier: dict[str, Any]) -> None:
         """Count in what an earlier command spent on this run."""
@@ -141,10 +173,11 @@ class Driver:
             "elapsed": perf_counter() - self.started,
             "peak_memory": self.peak_memory,
             "recoveries": self.recoveries,
+            "engines": self.engines,
         }
         self.progress.stage("saving a checkpoint")
         with self._timed("checkpoints"):
-            self.store.save(round, self.cluster, topology.stateful, state)
+            self.checkpoints.save(round, topology, state)
         self.progress.stage("")
 
     def _note_memory(self) -> None:

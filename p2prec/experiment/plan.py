@@ -4,138 +4,202 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from p2prec.config.methods import Methods
-from p2prec.config.schema import Config
+from p2prec.config.identity import Identity, identity, leaves
+from p2prec.config.parsing import parse
+from p2prec.config.spec import Spec, ignored
 from p2prec.data import loading
-from p2prec.data.dataset import Dataset
-from p2prec.data.edges import read_edges
+from p2prec.data.dataset import Dataset, ItemLists
 from p2prec.errors import InputError
-from p2prec.experiment import casting
-from p2prec.experiment.footprint import footprint, precision
+from p2prec.experiment import roles
 from p2prec.neighbors.fixed import EdgeList
-from p2prec.protocol.setup import Plot, Setup
+from p2prec.precision import Precision
+from p2prec.protocol.population import Population
+from p2prec.protocol.setup import Attacker, Setup
+from p2prec.protocol.topology import Topology
 from p2prec.runtime.machine import Node
 from p2prec.runtime.placement import Footprint, Place, auto_actors, place
+from p2prec.version import engine_version
+
+_LARGEST_IN_FLOAT32 = 8e9
 
 
 @dataclass(frozen=True)
 class Plan:
-    config: Config
+    spec: Spec
     """With every value resolved, except the number of actors, which follows from the nodes."""
 
     data: Dataset
-    methods: Methods
-    adversaries: np.ndarray
+    population: Population
     targets: np.ndarray
-    edges: np.ndarray | None
     notes: list[str]
 
     @cached_property
     def setup(self) -> Setup:
-        config, methods = self.config, self.methods
-        assert config.storage.precision is not None
+        spec = self.spec
         return Setup(
-            seed=config.seed,
-            users=self.data.users,
+            seed=spec.seed,
+            peers=len(self.population),
             items=self.data.items,
-            model=methods.model,
-            rule=methods.rule,
-            defenses=methods.defenses,
-            training=config.training,
-            network=config.network,
-            neighbor_count=config.neighbors.count,
-            refresh_every=config.neighbors.refresh_every,
-            spares=config.neighbors.spares,
-            accept_unlisted=config.neighbors.accept_unlisted,
-            precision=config.storage.precision,
+            model=spec.model.method,
+            rule=spec.neighbors.method,
+            defenses=tuple(spec.defense.methods.values()),
+            training=spec.training,
+            transport=spec.network,
+            table_precision=Precision[str(spec.storage.precision)],
         )
 
     @cached_property
-    def plot(self) -> Plot | None:
-        if self.methods.attack is None:
+    def attacker(self) -> Attacker | None:
+        if not (attack := self.spec.attack).methods:
             return None
-        attack = self.config.attack
-        rounds = range(attack.start, (attack.stop or self.config.rounds) + 1)
-        return Plot(self.methods.attack, self.adversaries, self.targets, rounds)
+        rounds = range(attack.start, (attack.stop or self.spec.rounds) + 1)
+        adversaries = self.population.adversaries
+        sees = attack.sees_signatures and not ignored(self.spec.topology, "attack.sees_signatures")
+        return Attacker(attack.method, adversaries, self.targets, rounds, sees)
+
+    def topology(self) -> Topology:
+        """Its protocol, not yet started."""
+        own = getattr(self.spec, self.spec.protocol.section)
+        return self.spec.protocol(own, self.setup, self.population, self.attacker)
 
     @cached_property
     def footprint(self) -> Footprint:
-        return footprint(self.config, self.methods, self.data.train.lengths, self.data.items)
+        return self.topology().footprint()
 
     @cached_property
-    def inputs(self) -> dict[str, Any]:
-        """Hashes of what the config refers to but does not hold."""
-        edges = None if self.edges is None else hashlib.sha256(self.edges.tobytes()).hexdigest()
-        plugins = {plugin.reference: plugin.digest for plugin in self.methods.plugins}
-        return {"data": self.data.fingerprint, "edges": edges, "plugins": plugins}
+    def parts(self) -> tuple[ItemLists, ...]:
+        """The training, validation and test items of each peer."""
+        parts = self.data.train, self.data.validation, self.data.test
+        return tuple(part.select(self.population.users) for part in parts)
+
+    @cached_property
+    def unexposed(self) -> np.ndarray:
+        """(peers, targets): true where the peer has never interacted with the target."""
+        mask = np.ones((len(self.population), len(self.targets)), np.bool_)
+        for part in self.parts:
+            found = np.isin(part.items, self.targets)
+            mask[part.owners[found], np.searchsorted(self.targets, part.items[found])] = False
+        return mask
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        """What run.json holds: the settings, and hashes of what they refer to."""
+        edges, plugins = self.population.edges, self.spec.plugins
+        return {
+            "data": self.data.fingerprint,
+            "edges": None if edges is None else hashlib.sha256(edges.tobytes()).hexdigest(),
+            "plugins": {plugin.reference: plugin.digest for plugin in plugins},
+            "code": {plugin.reference: plugin.code for plugin in plugins},
+            "engine": engine_version(),
+            "settings": self.spec.to_dict(),
+        }
+
+    def identity(self) -> Identity:
+        return identity(self.record)
 
     def actors(self, nodes: list[Node]) -> int:
-        """How many actors host the users."""
-        asked, users = self.config.actors, self.data.users
+        """How many actors host the peers."""
+        asked, peers = self.spec.actors, len(self.population)
         if asked == "auto":
-            asked = auto_actors(self.footprint, nodes, self.config.storage.memory_gb)
-        return users if asked == "per-user" else min(asked, users)
+            asked = auto_actors(self.footprint, nodes, self.spec.storage.memory_gb)
+        return peers if asked == "per-user" else min(asked, peers)
 
     def places(self, nodes: list[Node], actors: int) -> list[Place]:
-        return place(self.footprint, actors, nodes, self.config.storage.memory_gb)
+        return place(self.footprint, actors, nodes, self.spec.storage.memory_gb)
 
-    def check_fit(self) -> None:
+    def check_fit(self) -> list[Place]:
         """Refuse now what this machine cannot hold. A cluster is asked once it is joined."""
-        if self.config.address is None:
-            nodes = [Node.measure(self.config.storage.folder)]
-            self.places(nodes, self.actors(nodes))
+        if self.spec.address is not None:
+            return []
+        nodes = [Node.measure(self.spec.storage.folder)]
+        return self.places(nodes, self.actors(nodes))
 
 
-def load_data(config: Config, frame: object | None = None) -> Dataset:
-    split = "last" if config.topology == "federated" else "random"
-    return loading.load(config.data, config.seed, frame, default_split=split)
+def load_data(spec: Spec, frame: object | None = None) -> Dataset:
+    sequential = spec.model.method.sequential
+    return loading.load(spec.data, spec.seed, frame, spec.protocol.split, sequential)
 
 
-def make_plan(config: Config, data: Dataset) -> Plan:
-    methods, notes = Methods.of(config), list(data.notes)
-    if methods.model.sequential and not data.ordered:
+def make_plan(spec: Spec, data: Dataset) -> Plan:
+    notes = [*data.notes, *_idle_settings(spec)]
+    if spec.model.method.sequential and not data.ordered:
         raise InputError(
-            f"The model {config.model.name} reads histories in order, and {data.name} has none. "
+            f"The model {spec.model.name} reads histories in order, and {data.name} has none. "
             "Set data.time_column, or data.ordered=true if its rows are oldest first."
         )
-    config = config.model_copy(update={"data": data.settings})
-    chosen = precision(config, data.users, data.items, methods.model.dim)
-    config = config.with_values("storage", precision=chosen)
+    spec = spec.model_copy(update={"data": data.settings})
+    if spec.storage.precision is None:
+        # From the settings and the data's size alone, so that every machine gets the same result.
+        large = 4 * data.users * data.items * spec.model.method.dim > _LARGEST_IN_FLOAT32
+        half = large and spec.half_precision_works
+        spec = spec.with_values("storage", precision="float16" if half else "float32")
+    spec, edges = _with_edges(spec, data, notes)
 
-    edges, others = None, data.users - 1
-    if config.topology == "federated":
-        if config.federated.clients > data.users:
-            notes.append(f"There are only {data.users} users, so all take part in every round.")
-    elif isinstance(methods.rule, EdgeList):
-        path = Path(methods.rule.path).expanduser().resolve()
-        edges, remarks = read_edges(path, data.user_ids)
-        edges = methods.rule.tidy(edges)
-        longest = int(np.bincount(edges[:, 0], minlength=1).max())
-        settings = {
-            name: table | {"path": str(path)} for name, table in config.neighbors.methods.items()
-        }
-        config = config.with_values("neighbors", count=longest, methods=settings)
-        notes += remarks
-    elif config.neighbors.count > others:
-        notes.append(
-            f"There are only {data.users} users, so each has {others} neighbours, "
-            f"not {config.neighbors.count}."
-        )
-    if isinstance(config.actors, int) and config.actors > data.users:
-        notes.append(f"There are only {data.users} users, so there are as many actors.")
-
-    adversaries = casting.adversaries(config, data.users)
-    if methods.attack is not None and round(config.attack.fraction * data.users) == 0:
-        notes.append(f"attack.fraction is less than one of {data.users} users; one is compromised.")
-    if methods.attack is not None and config.attack.sees_signatures:
-        notes.append("The adversaries are given every benign signature.")
-    benign = np.delete(data.test.lengths, adversaries)
-    if not benign.any():
+    users = np.arange(data.users)
+    histories = [data.train[user] for user in range(data.users)]
+    population = Population(
+        users, data.user_ids, histories, roles.adversaries(spec, data.users), edges
+    )
+    plan = Plan(spec, data, population, roles.targets(spec, data), notes)
+    if not plan.parts[2].lengths[population.benign].any():
         raise InputError("No benign user has a test item. Raise data.test_share, or add data.")
-    return Plan(config, data, methods, adversaries, casting.targets(config, data), edges, notes)
+    notes += plan.topology().notes() + _remarks(plan)
+    return plan
+
+
+def _with_edges(spec: Spec, data: Dataset, notes: list[str]) -> tuple[Spec, np.ndarray | None]:
+    rule = spec.neighbors.method
+    if not isinstance(rule, EdgeList) or ignored(spec.topology, "neighbors"):
+        return spec, None
+    path = Path(rule.path).expanduser().resolve()
+    edges, remarks = loading.read_edges(path, data.user_ids)
+    edges = rule.tidy(edges)
+    notes += remarks
+    methods = dict.fromkeys(spec.neighbors.methods, rule.model_copy(update={"path": str(path)}))
+    longest = int(np.bincount(edges[:, 0], minlength=1).max())
+    return spec.with_values("neighbors", count=longest, methods=methods), edges
+
+
+def _remarks(plan: Plan) -> list[str]:
+    spec, users, attacker = plan.spec, plan.data.users, plan.attacker
+    remarks = {
+        f"There are only {users} users, so there are as many actors.": (
+            isinstance(spec.actors, int) and spec.actors > users
+        ),
+        f"attack.fraction is less than one of {users} users; one is compromised.": (
+            attacker and round(spec.attack.fraction * users) == 0
+        ),
+        "The adversaries are given every benign signature.": (
+            attacker and attacker.sees_signatures
+        ),
+    }
+    for target in plan.targets[~plan.unexposed[plan.population.benign].any(axis=0)]:
+        item = plan.data.item_ids[target]
+        remarks[f"Every benign user already has the target {item!r}, so ER leaves it out."] = True
+    return [text for text, due in remarks.items() if due]
+
+
+def _idle_settings(spec: Spec) -> list[str]:
+    """A note on those that have no effect, unless at their defaults, as in a saved config."""
+    usual = _defaults(spec.topology, spec.preset)
+    changed = [
+        key
+        for key, value, counts in leaves(spec.to_dict())
+        if not counts and value != usual.get(key)
+    ]
+    text = f"No effect with topology={spec.topology} and the other settings: {', '.join(changed)}."
+    return [text] if changed else []
+
+
+@cache
+def _defaults(topology: str, preset: str) -> dict[str, Any]:
+    return {
+        key: value
+        for key, value, _ in leaves(parse({"topology": topology, "preset": preset}).to_dict())
+    }

@@ -3,62 +3,74 @@
 from __future__ import annotations
 
 import json
+import logging
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
-from p2prec.config.defaults import Layer, merged
+from p2prec.config.defaults import merged
+from p2prec.config.identity import CODE, DATA, EDGES, ENGINE, identity
 from p2prec.config.parsing import parse
-from p2prec.config.schema import Config
+from p2prec.config.spec import Spec
 from p2prec.data import loading
 from p2prec.errors import InputError
 from p2prec.experiment.checkpoints import Checkpoints
 from p2prec.experiment.driver import Driver
 from p2prec.experiment.plan import Plan, load_data, make_plan
 from p2prec.experiment.progress import Progress
-from p2prec.results.folder import RunFolder, writing
+from p2prec.results.folder import IMPLIED, Damaged, RunFolder, checked, writing
 from p2prec.results.result import Result
+from p2prec.results.schemas import StoredSettings
 from p2prec.runtime.cluster import Cluster
 from p2prec.runtime.launch import open_cluster
 from p2prec.runtime.placement import Footprint
+from p2prec.settings import Layer
 
-_MOVABLE = {
-    *("actors", "address", "checkpoint.every", "storage.memory_gb", "storage.folder"),
-    *("data.source", "data.titles"),
-}
-"""Settings that may change before a resume: they say where and how, and not what, to compute."""
-
-_IMPLIED: Layer = {"network": {"precision": "float32"}}
-"""What a run used whose config.toml, written by an earlier release, lacks these settings."""
+log = logging.getLogger("p2prec")
 
 
-def cluster_for(config: Config, needs: Iterable[Footprint]) -> AbstractContextManager[Cluster]:
+def cluster_for(spec: Spec, needs: Iterable[Footprint]) -> AbstractContextManager[Cluster]:
     store = max(need.object_store() for need in needs)
-    return open_cluster(config.actors != 0, config.address, store)
+    return open_cluster(spec.actors != 0, spec.address, store)
 
 
-def start(config: Config, frame: object | None, out: Path | None, progress: Progress) -> Result:
+def start(
+    spec: Spec, frame: object | None, out: Path | None, progress: Progress, origin: Path | None
+) -> Result:
+    """`origin` is the folder of the config file, if the settings came from one."""
     if out is None:
         # Checkpoints still need a place, for the run to survive the loss of an actor.
         with tempfile.TemporaryDirectory(prefix="p2prec-run-") as scratch:
-            return replace(start(config, frame, Path(scratch), progress), folder=None)
+            return replace(start(spec, frame, Path(scratch), progress, origin), folder=None)
     started, folder = perf_counter(), RunFolder(out)
     folder.refuse_if_used()
-    plan = make_plan(config, load_data(config, frame))
+    plan = make_plan(spec, load_data(spec, frame))
+    if origin is not None and RunFolder(origin).started:
+        with suppress(InputError):
+            changed = _changed_inputs(RunFolder(origin).record(), plan, engine=True)
+            plan.notes.extend(f"{what} has changed since the run in {origin}." for what in changed)
     with ExitStack() as stack:
         cluster = _check_fit(plan, stack)
         stack.enter_context(folder.locked())
         folder.refuse_if_used()
         if frame is not None:
             with writing(out / "data.parquet"):
-                settings = loading.save_frame(plan.config.data, frame, out / "data.parquet")
-            plan = replace(plan, config=plan.config.model_copy(update={"data": settings}))
-        folder.begin(plan.config.to_dict(), plan.inputs)
+                settings = loading.save_frame(plan.spec.data, frame, out / "data.parquet")
+            plan = replace(plan, spec=plan.spec.model_copy(update={"data": settings}))
+        begin(plan, folder)
         _drive(plan, folder, cluster, progress, started)
     return Result.open(out)
+
+
+def begin(plan: Plan, folder: RunFolder, key: str | None = None) -> None:
+    """Checkpoints bear the `key` of the run as it began, since a later engine may finish it."""
+    key = key or plan.identity().key
+    Checkpoints(folder).refuse_foreign(key)
+    folder.begin(plan.record | {"key": key})
 
 
 def resume(path: Path, overrides: Layer, progress: Progress) -> Result:
@@ -66,33 +78,45 @@ def resume(path: Path, overrides: Layer, progress: Progress) -> Result:
     started, folder = perf_counter(), RunFolder(path)
     if not folder.started:
         raise InputError(f"{path} holds no run to resume. Check the path, or start it with `run`.")
-    store = Checkpoints(path)
-    if folder.finished and not store.present:
+    checkpoints = Checkpoints(folder)
+    if folder.finished and not checkpoints.present:
         return Result.open(path)
     with folder.locked(), ExitStack() as stack:
-        if folder.finished:
-            store.remove()
+        if is_whole(folder):
+            checkpoints.remove()
         else:
-            before, settings = folder.inputs(), merged(_IMPLIED, folder.config(), overrides)
+            before, settings = folder.record(), merged(IMPLIED, folder.config(), overrides)
             if settings.get("address") == "local":
                 del settings["address"]
-            config = parse(settings)
-            plan = make_plan(config, load_data(config))
-            _refuse_changes(before, settings, plan)
+            spec = parse(settings)
+            plan = make_plan(spec, load_data(spec))
+            for what in _changed_settings(before, settings) + _changed_inputs(before, plan):
+                raise InputError(
+                    f"{what} has changed since this run began. Put it back, or start a new run."
+                )
             cluster = _check_fit(plan, stack)
             # So that the next resume finds the run where it is now.
-            folder.begin(plan.config.to_dict(), plan.inputs)
+            begin(plan, folder, before["key"])
             _drive(plan, folder, cluster, progress, started)
     return Result.open(path)
 
 
+def is_whole(folder: RunFolder) -> bool:
+    """Whether it holds a finished run, all of which can be read."""
+    try:
+        return folder.finished and bool(Result.open(folder.path))
+    except Damaged as error:
+        log.warning(f"{error} The run counts as unfinished.")
+        return False
+
+
 def _check_fit(plan: Plan, stack: ExitStack) -> Cluster | None:
     """Refuse before anything is written. That takes joining the cluster, if there is one."""
-    if plan.config.address is None:
+    if plan.spec.address is None:
         plan.check_fit()
         return None
-    cluster = stack.enter_context(cluster_for(plan.config, [plan.footprint]))
-    nodes = cluster.nodes(plan.config.storage.folder)
+    cluster = stack.enter_context(cluster_for(plan.spec, [plan.footprint]))
+    nodes = cluster.nodes(plan.spec.storage.folder)
     plan.places(nodes, plan.actors(nodes))
     return cluster
 
@@ -100,32 +124,30 @@ def _check_fit(plan: Plan, stack: ExitStack) -> Cluster | None:
 def _drive(
     plan: Plan, folder: RunFolder, joined: Cluster | None, progress: Progress, started: float
 ) -> None:
-    with nullcontext(joined) if joined else cluster_for(plan.config, [plan.footprint]) as cluster:
+    with nullcontext(joined) if joined else cluster_for(plan.spec, [plan.footprint]) as cluster:
         Driver(plan, folder, cluster, progress, started).finish()
 
 
-def _refuse_changes(before: dict, settings: Layer, plan: Plan) -> None:
-    now = plan.inputs
-    old, new = dict(_leaves(merged(_IMPLIED, before["settings"]))), dict(_leaves(settings))
-    changed = [
-        f"The setting {key} (it was {old.get(key, 'unset')})"
-        for key in sorted((old.keys() | new.keys()) - _MOVABLE)
-        if old.get(key) != new.get(key)
-    ]
-    changed += [name for name, was in before["plugins"].items() if now["plugins"].get(name) != was]
-    if before["data"] != now["data"]:
-        changed.append(f"The data in {plan.config.data.source}")
-    if before["edges"] != now["edges"]:
-        changed.append("The file of edges")
-    if changed:
-        raise InputError(
-            f"{changed[0]} has changed since this run began. Put it back, or start a new run."
-        )
+def _changed_settings(before: dict[str, Any], settings: Layer) -> list[str]:
+    """Both as written, so that a setting which a later release has added is in neither."""
+    checked(StoredSettings, settings, Path("config.toml"))
+    old, new = identity(before), identity(before | {"settings": settings})
+    keys = [key for key in old.differences(new) if not key.endswith(CODE)]
+    return [f"The setting {key} (it was {json.dumps(old.get(key, 'unset'))})" for key in keys]
 
 
-def _leaves(settings: Layer, prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in settings.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, json.dumps(value)
+def _changed_inputs(before: dict[str, Any], plan: Plan, engine: bool = False) -> list[str]:
+    now = plan.record
+    # Format 1 has only the hash of a plug-in's whole text.
+    same = {
+        name: now["code"][name]
+        for name, was in before["plugins"].items()
+        if now["plugins"].get(name) == was
+    }
+    old, new = identity(before | {"code": before["code"] | same}), plan.identity()
+    names = {DATA: f"The data in {plan.spec.data.source}", EDGES: "The file of edges"}
+    names |= {ENGINE: "The engine"} if engine else {}
+    names |= {
+        key: f"The plug-in {key.split('.')[1]}" for key in new if key.endswith(CODE) and key in old
+    }
+    return [name for key, name in names.items() if old[key] != new[key]]

@@ -9,18 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from p2prec.config import catalog
 from p2prec.experiment.evaluator import Evaluator
 from p2prec.experiment.plan import Plan
+from p2prec.protocol.topology import Topology
 from p2prec.results.folder import FORMAT, RunFolder
-from p2prec.version import __version__
+from p2prec.settings import Choice
+from p2prec.version import engine_version
 
 
 def method_names(plan: Plan) -> dict[str, str]:
-    config = plan.config
-    defenses = "+".join(map(catalog.label, catalog.chain(config.defense.name)))
-    model, attack = catalog.label(config.model.name), catalog.label(config.attack.name)
-    return {"model": model, "attack": attack, "defense": defenses}
+    choices: dict[str, Choice] = {
+        "model": plan.spec.model,
+        "attack": plan.spec.attack,
+        "defense": plan.spec.defense,
+    }
+    return {role: "+".join(choice.methods) or "none" for role, choice in choices.items()}
 
 
 def label(plan: Plan) -> str:
@@ -31,6 +34,7 @@ def label(plan: Plan) -> str:
 def write_results(
     plan: Plan,
     folder: RunFolder,
+    topology: Topology,
     evaluator: Evaluator,
     lists: np.ndarray,
     figures: dict[str, Any],
@@ -38,10 +42,10 @@ def write_results(
     seconds: dict[str, float],
     started: float,
 ) -> None:
-    config, data = plan.config, plan.data
+    spec, data, names = plan.spec, plan.data, plan.population.names
     rows = [
-        (data.user_ids[user], rank, data.item_ids[item])
-        for user, items in zip(evaluator.benign.tolist(), lists.tolist(), strict=True)
+        (names[peer], rank, data.item_ids[item])
+        for peer, items in zip(evaluator.benign.tolist(), lists.tolist(), strict=True)
         for rank, item in enumerate(items, 1)
         if item >= 0
     ]
@@ -50,15 +54,14 @@ def write_results(
     if data.titles:
         named = sorted({*targets, *(row[2] for row in rows)} & data.titles.keys())
         folder.write_csv("titles.csv", [("item", "title"), *((i, data.titles[i]) for i in named)])
-    if config.topology == "p2p":
-        folder.write_json("graph.json", evaluator.spread.graph(data.user_ids), indent=None)
+    if topology.has_graph:
+        folder.write_json("graph.json", evaluator.spread.graph(names), indent=None)
 
     def total(key: str) -> float:
         return sum(record.get(key, 0) for record in records)
 
-    senders = data.users if config.topology == "p2p" else min(config.federated.clients, data.users)
     per_round = {
-        name: total(key) / config.rounds
+        name: total(key) / spec.rounds
         for name, key in (
             ("round", "seconds"),
             ("refresh", "refresh_seconds"),
@@ -71,23 +74,24 @@ def write_results(
         "users": data.users,
         "items": data.items,
         "interactions": data.interactions,
-        "topology": config.topology,
+        "topology": spec.topology,
         **method_names(plan),
-        "seed": config.seed,
-        "rounds": config.rounds,
-        "k": config.evaluation.k,
+        "seed": spec.seed,
+        "rounds": spec.rounds,
+        "k": spec.evaluation.k,
         "targets": targets,
-        "adversaries": [data.user_ids[user] for user in plan.adversaries],
-        "sees_signatures": config.attack.sees_signatures and plan.plot is not None,
+        "adversaries": [names[peer] for peer in plan.population.adversaries],
+        "sees_signatures": plan.attacker is not None and plan.attacker.sees_signatures,
         **figures,
         "reach": records[-1].get("reach"),
         "messages": {name: total(name) for name in ("sent", "delivered", "malformed")},
-        "bytes_per_peer_round": total("bytes") / config.rounds / senders,
+        "bytes_per_peer_round": total("bytes") / spec.rounds / topology.senders_per_round,
         "bytes_between_nodes": total("bytes_between_nodes"),
         "seconds": {"total": perf_counter() - started, **per_round, **seconds},
-        "notes": plan.notes,
+        "recommendations": len(rows),
+        "notes": plan.notes + evaluator.notes,
         "versions": {
-            "p2prec": __version__,
+            "p2prec": engine_version(),
             "python": platform.python_version(),
             **{name: version(name) for name in ("torch", "numpy", "numba", "ray")},
         },

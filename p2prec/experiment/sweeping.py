@@ -6,14 +6,16 @@ import hashlib
 import json
 import logging
 import re
+import secrets
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import cache
+from itertools import chain
 from pathlib import Path
 from time import perf_counter
 from typing import Literal
 
-from p2prec.config.catalog import ROLES
+from filelock import FileLock, Timeout
+
 from p2prec.config.grid import Cell
 from p2prec.data.dataset import Dataset
 from p2prec.errors import InputError, Refusal, RunError
@@ -21,11 +23,10 @@ from p2prec.experiment import timing
 from p2prec.experiment.driver import Driver
 from p2prec.experiment.plan import Plan, load_data, make_plan
 from p2prec.experiment.progress import Progress
-from p2prec.experiment.running import cluster_for
-from p2prec.results.folder import FORMAT, RunFolder, write_atomically, writing
+from p2prec.experiment.running import begin, cluster_for, is_whole
+from p2prec.results.folder import FORMAT, Busy, RunFolder, write_atomically, writing
 from p2prec.runtime.cluster import Cluster
 from p2prec.runtime.machine import Node
-from p2prec.version import __version__
 
 log = logging.getLogger("p2prec")
 
@@ -60,19 +61,17 @@ def sweep(
         | {name: getattr(each.cell, name) for name in ("attack", "defense", "variant", "seed")}
         for each in everything
     ]
-    with writing(out):
-        (out / "cells").mkdir(parents=True, exist_ok=True)
     listing = json.dumps({"format": FORMAT, "cells": listed}, indent=1, default=str)
-    write_atomically(out / "sweep.json", listing)
-
     plans = [run.plan for run in runs if run.state == "waiting" and run.plan is not None]
-    progress.sweep_started(len(plans))
     with ExitStack() as stack:
+        _claim(out, listing, stack)
+        progress.sweep_started(len(plans))
         if plans:
             needs = [plan.footprint for plan in plans]
-            cluster = stack.enter_context(cluster_for(plans[0].config, needs))
-        for run in runs:
-            if run.state == "waiting":
+            cluster = stack.enter_context(cluster_for(plans[0].spec, needs))
+        # A cell that another process holds is tried once more at the end.
+        for run in chain(runs, (run for run in runs if run.state == "busy")):
+            if run.state in ("waiting", "busy"):
                 _run(run, cluster, progress)
             if run.state == "failed":
                 log.warning(f"{run.folder.name} failed: {run.error}")
@@ -80,6 +79,28 @@ def sweep(
                     run.folder.mkdir(exist_ok=True)
                     write_atomically(run.folder / "failure.txt", f"{run.error}\n")
     return runs
+
+
+def _claim(out: Path, listing: str, stack: ExitStack) -> None:
+    """Write sweep.json, unless another grid is running here. Shards of one grid share a folder."""
+    prefix = f".sweep-{_hash(listing)}-"
+    with writing(out):
+        (out / "cells").mkdir(parents=True, exist_ok=True)
+        with FileLock(out / ".lock"):
+            for other in out.glob(".sweep-*"):
+                try:
+                    with FileLock(other, timeout=0):
+                        other.unlink(missing_ok=True)
+                except Timeout:
+                    if not other.name.startswith(prefix):
+                        raise Busy(
+                            f"A sweep of another grid is running in {out}. Wait for it, or "
+                            "choose another --out."
+                        ) from None
+            own = out / f"{prefix}{secrets.token_hex(8)}"
+            stack.callback(own.unlink, missing_ok=True)
+            stack.enter_context(FileLock(own))
+            write_atomically(out / "sweep.json", listing)
 
 
 def estimate(cells: list[Cell], out: Path, shard: tuple[int, int]) -> list[CellStatus]:
@@ -110,7 +131,7 @@ def _survey(
     everything, runs = [], dict[str, CellStatus]()
     for cell in cells:
         plan, error = _plan(cell, datasets)
-        key = _hash(repr(cell[:4])) if plan is None else _key(plan)
+        key = _hash(repr(cell[:4])) if plan is None else plan.identity().key
         names = "_".join(re.sub(r"[^\w+-].*", "", name, flags=re.ASCII)[:30] for name in cell[:2])
         folder = out / "cells" / f"{names}_s{cell.seed}_{key}"
         status = CellStatus(cell, runs[key].folder if key in runs else folder, plan, error=error)
@@ -120,7 +141,7 @@ def _survey(
         raise InputError(everything[0].error)
 
     for position, run in enumerate(runs.values()):
-        if RunFolder(run.folder).finished:
+        if is_whole(RunFolder(run.folder)):
             run.state = "done"
         elif position % shard[1] != shard[0] - 1:
             run.state = "other shard"
@@ -128,7 +149,10 @@ def _survey(
             run.state = "failed"
         else:
             try:
-                run.plan.check_fit()
+                places, tables = run.plan.check_fit(), run.plan.footprint.tables
+                run.disk_mb = (
+                    sum(max(tables / len(places) - p.table_memory, 0) for p in places) / 1e6
+                )
             except Refusal as refusal:
                 run.fail(refusal)
     return everything, list(runs.values())
@@ -136,13 +160,13 @@ def _survey(
 
 def _plan(cell: Cell, datasets: dict[tuple, Dataset]) -> tuple[Plan, None] | tuple[None, str]:
     """Or why this cell cannot run. Data that cannot be read stops the sweep before it starts."""
-    if isinstance(cell.config, str):
-        return None, cell.config
-    source = cell.config.data, cell.seed, cell.config.topology
+    if isinstance(cell.spec, str):
+        return None, cell.spec
+    source = cell.spec.data, cell.seed, cell.spec.topology, cell.spec.model.method.sequential
     if source not in datasets:
-        datasets[source] = load_data(cell.config)
+        datasets[source] = load_data(cell.spec)
     try:
-        return make_plan(cell.config, datasets[source]), None
+        return make_plan(cell.spec, datasets[source]), None
     except InputError as error:
         return None, str(error)
 
@@ -150,45 +174,17 @@ def _plan(cell: Cell, datasets: dict[tuple, Dataset]) -> tuple[Plan, None] | tup
 def _run(run: CellStatus, cluster: Cluster, progress: Progress) -> None:
     assert run.plan is not None
     folder = RunFolder(run.folder)
-    with folder.locked():
-        try:
-            if not folder.finished:
+    try:
+        with folder.locked():
+            if not is_whole(folder):
                 (run.folder / "failure.txt").unlink(missing_ok=True)
-                folder.begin(run.plan.config.to_dict(), run.plan.inputs)
+                begin(run.plan, folder)
                 Driver(run.plan, folder, cluster, progress, perf_counter()).finish()
-            run.state = "done"
-        except Exception as error:
-            run.fail(error)
-
-
-def _key(plan: Plan) -> str:
-    """Leaves out where and how a run is carried out, and where its files lie."""
-    config = plan.config.to_dict()
-    for name in "actors", "address", "checkpoint":
-        config.pop(name, None)
-    config["storage"] = config["storage"]["precision"]
-    config["data"] |= {"source": None, "titles": None}
-    if plan.edges is not None:
-        config["neighbors"] |= {"file": None}
-    text = json.dumps({**config, "inputs": plan.inputs | {"plugins": None}}, sort_keys=True)
-    for plugin in plan.methods.plugins:
-        text = text.replace(json.dumps(plugin.reference)[1:-1], plugin.digest)
-    return _hash(f"{text} {__version__} {_engine_hash()}")
-
-
-@cache
-def _engine_hash() -> str:
-    """Two installs from git can differ under one version number."""
-    root = Path(__file__).parents[1]
-    packages = {role.package for role in ROLES.values()} - {"results"}
-    packages |= {"kernels", "data", "experiment", "messages", "protocol"}
-    files = [file for package in sorted(packages) for file in sorted((root / package).glob("*.py"))]
-    files += [
-        root / "streams.py",
-        root / "results" / "metrics.py",
-        root / "results" / "detection.py",
-    ]
-    return _hash("".join(file.read_text(encoding="utf-8") for file in files))
+        run.state, run.error = "done", None
+    except Busy as error:
+        run.state, run.error = "busy", str(error)
+    except Exception as error:
+        run.fail(error)
 
 
 def _hash(text: str) -> str:

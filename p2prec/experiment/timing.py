@@ -5,8 +5,6 @@ from time import perf_counter
 
 import numpy as np
 
-from p2prec.experiment.federated import Federated
-from p2prec.experiment.peer_to_peer import PeerToPeer
 from p2prec.experiment.plan import Plan, make_plan
 from p2prec.runtime.cluster import InProcess
 from p2prec.runtime.machine import cores
@@ -14,40 +12,35 @@ from p2prec.runtime.placement import Place
 from p2prec.streams import stream
 
 _SAMPLE = 200
+_MESSAGES = 400
+"""Rounds are timed until about so many have been sent."""
 
 
 def seconds(plan: Plan) -> float:
     """Within a factor of about two. It assumes this machine's cores."""
-    config, data = plan.config, plan.data
-    federated = config.topology == "federated"
-    users = np.sort(stream(config.seed, "timing").permutation(data.users)[:_SAMPLE])
-    small = plan
-    if plan.edges is None:
-        parts = {
-            name: getattr(data, name).select(users) for name in ("train", "validation", "test")
-        }
-        small = make_plan(
-            config, replace(data, user_ids=[data.user_ids[u] for u in users], **parts)
-        )
+    spec, data, small = plan.spec, plan.data, plan
+    if plan.population.edges is None:
+        users = np.sort(stream(spec.seed, "timing").permutation(data.users)[:_SAMPLE])
+        train, validation, test = (part.select(users) for part in plan.parts)
+        names = [data.user_ids[user] for user in users]
+        sample = replace(data, user_ids=names, train=train, validation=validation, test=test)
+        small = make_plan(spec, sample)
+    topology, everyone = small.topology(), np.arange(len(small.population))
+    rounds = min(max(_MESSAGES // topology.senders_per_round, 2), 10)
     with InProcess() as cluster:
-        kind = Federated if federated else PeerToPeer
-        topology = kind(small, cluster, [Place(0, float("inf"), "")])
-        topology.seat()
+        topology.start(cluster, [Place(0, float("inf"), "")])
         topology.begin(restored=False)
-        everyone, rounds = np.arange(small.data.users), 10 if federated else 2
         # The first of each loads its kernels.
         topology.play(1)
-        topology.recommend(1, everyone[:1])
+        topology.recommend(1, spec.evaluation.k, everyone[:1])
         began = perf_counter()
         for round in range(2, 2 + rounds):
             topology.play(round)
         played = perf_counter()
-        topology.recommend(round, everyone)
+        topology.recommend(round, spec.evaluation.k, everyone)
         per_round, per_list = (played - began) / rounds, (perf_counter() - played) / len(everyone)
-    workers = 1 if config.actors == 0 else cores()
-    evaluation = config.evaluation
-    checks = config.rounds // evaluation.every if evaluation.every else 0
-    lists = data.users + checks * min(evaluation.sample or data.users, data.users)
-    if not federated:
-        per_round *= data.users / small.data.users / workers
-    return per_round * (config.rounds + config.training.warmup / 2) + per_list * lists / workers
+    per_round *= plan.topology().senders_per_round / topology.senders_per_round
+    checks = spec.rounds // spec.evaluation.every if spec.evaluation.every else 0
+    lists = data.users + checks * min(spec.evaluation.sample or data.users, data.users)
+    work = per_round * (spec.rounds + spec.training.warmup / 2) + per_list * lists
+    return work / (1 if spec.actors == 0 or not topology.peers_own_tables else cores())

@@ -3,6 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+RUNAWAY = 1000.0
+"""No parameter of a sound model is this large. Trained ones stay within a few units."""
+
 if TYPE_CHECKING:
     from p2prec.kernels import adam as adam
     from p2prec.kernels import by_item as by_item

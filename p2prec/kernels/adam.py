@@ -2,19 +2,24 @@
 
 import numpy as np
 
+from p2prec.kernels import RUNAWAY
 from p2prec.kernels.simd import kernel
 
 
 @kernel
 def step(
     values: np.ndarray, moments: np.ndarray, gradient: np.ndarray, number: int, size: float
-) -> None:
-    """Step `number`, counted from 1, in place. `moments` is (2, len(values))."""
+) -> bool:
+    """Step `number`, counted from 1, in place. `moments` is (2, len(values)).
+
+    Returns whether the values are then sound. An overflowed moment would freeze its value unseen.
+    """
     if len(gradient) != len(values):
         raise ValueError("A gradient does not have the size of its parameters.")
     first, second = moments[0], moments[1]
     rate = np.float32(size / (1 - 0.9 ** float(number)))
     correction = np.float32(1 / np.sqrt(1 - 0.999 ** float(number)))
+    sound = True
     for i in range(len(values)):
         slope = gradient[i]
         mean = np.float32(0.9) * first[i] + np.float32(0.1) * slope
@@ -23,6 +28,8 @@ def step(
         square = np.float32(0.999) * second[i] + np.float32(0.001) * slope * slope
         first[i], second[i] = mean, square
         values[i] -= rate * mean / (np.sqrt(square) * correction + np.float32(1e-8))
+        sound &= (abs(values[i]) < np.float32(RUNAWAY)) & (square < np.float32(np.inf))
+    return sound
 
 
 @kernel

@@ -103,7 +103,7 @@ def _peel(column: Any, width: int, count: int, low: Any, high: Any) -> None:
 def trimmed_mean(
     out: np.ndarray, groups: Groups, senders: int, share: float, touched_only: bool
 ) -> None:
-    """Per coordinate, the mean without floor(share * n) values at each end; 0.5 is the median."""
+    """Per coordinate, the mean without floor(share * n) values at each end, and at least one."""
     offsets, addresses, factors, _, kind = groups
     dim = out.shape[1]
     width = _padded(dim)
@@ -111,7 +111,8 @@ def trimmed_mean(
     for item in range(len(out)):
         first, count = offsets[item], offsets[item + 1] - offsets[item]
         size = count if touched_only else senders
-        trim, zeros = min(int(share * size + 1e-9), (size - 1) // 2), size - count
+        trim = min(max(int(share * size + 1e-9), int(share > 0)), (size - 1) // 2)
+        zeros = size - count
         if count == 0 or count <= min(trim, zeros):
             out[item] = 0
             continue

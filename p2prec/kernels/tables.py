@@ -2,8 +2,20 @@
 
 import numpy as np
 
+from p2prec.kernels import RUNAWAY
 from p2prec.kernels.rows import add_scaled, copy, dot
-from p2prec.kernels.simd import at, inline, kernel, prefetch
+from p2prec.kernels.simd import (
+    LANES,
+    at,
+    inline,
+    kernel,
+    load,
+    load_one,
+    prefetch,
+    splat,
+    total,
+    where_greater,
+)
 
 # Rows between the one in hand and the one being fetched.
 _AHEAD = 32
@@ -37,13 +49,21 @@ def gather(out: np.ndarray, table: np.ndarray, rows: np.ndarray) -> None:
 
 
 @kernel
-def scatter_add(table: np.ndarray, rows: np.ndarray, values: np.ndarray, scale: float) -> None:
-    """table[rows] += scale * values."""
+def scatter_add(table: np.ndarray, rows: np.ndarray, values: np.ndarray, scale: float) -> bool:
+    """table[rows] += scale * values. Returns whether all those rows are then sound."""
     _check(table, rows)
     dim = table.shape[1]
+    whole, limit = dim - dim % LANES, np.float32(RUNAWAY**2)
+    unsound, sound = splat(0), True
     for i in range(len(rows)):
         _fetch_ahead(table, rows, i)
-        add_scaled(at(table, rows[i] * dim), at(values, i * dim), scale, dim)
+        row = at(table, rows[i] * dim)
+        add_scaled(row, at(values, i * dim), scale, dim)
+        for j in range(0, whole, LANES):
+            unsound = where_greater(splat(limit), load(row, j) * load(row, j), unsound, splat(1))
+        for j in range(whole, dim):
+            sound &= load_one(row, j) ** 2 < limit
+    return sound and total(unsound) == 0
 
 
 @kernel

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from p2prec import kernels
+from p2prec.late import torch
 from p2prec.messages.gradient import Gradient
+from p2prec.precision import Precision
 
-# Small enough to stay in cache between being filled and being posted.
+# Small enough to stay in cache between being filled and being sent.
 _BUNDLE_BYTES = 8 << 20
 
 HEADER = np.dtype(
@@ -30,24 +32,18 @@ HEADER = np.dtype(
 )
 
 
-class Shape(NamedTuple):
+class MessageFormat(NamedTuple):
     """The sizes that every message must fit."""
 
     items: int
     dim: int
     network: int
-    precision: str = "float32"
-
-    def empty(self, *size: int) -> np.ndarray:
-        """Aligned room for values. numpy has no bfloat16, so int16 holds those bits."""
-        dtype = torch.float32 if self.precision == "float32" else torch.int16
-        return torch.empty(size, dtype=dtype).numpy()
+    precision: Precision = Precision.float32
 
     def rounded(self, gradient: Gradient) -> Gradient:
         """As it would arrive."""
-        dtype = getattr(torch, self.precision)
-        values, network = (part.to(dtype).float() for part in (gradient.values, gradient.network))
-        return Gradient(gradient.rows, values, network)
+        parts = (self.precision.encode(part) for part in gradient.arrays()[1:])
+        return Gradient(gradient.rows, *map(self.precision.decode, parts))
 
 
 class Bundle(NamedTuple):
@@ -71,41 +67,43 @@ class Bundle(NamedTuple):
         content = self.rows[rows], self.row_norms[rows], self.values[rows], self.network[messages]
         return Bundle(headers, *content, directed)
 
-    def copy(self) -> Bundle:
-        values, network = (torch.tensor(part).numpy() for part in (self.values, self.network))
+    def __copy__(self) -> Bundle:
+        """One that outlasts the outbox's next use of this memory."""
+        values, network = (Precision(a.dtype).zeros(*a.shape) for a in (self.values, self.network))
+        values[...], network[...] = self.values, self.network
         rows, row_norms = self.rows.copy(), self.row_norms.copy()
         return Bundle(self.headers.copy(), rows, row_norms, values, network, self.directed.copy())
 
 
-def well_formed(gradient: object, shape: Shape) -> Gradient | None:
-    """The gradient with its rows in order and distinct, or None if it does not fit `shape`."""
+def well_formed(gradient: object, format: MessageFormat) -> Gradient | None:
+    """The gradient with its rows in order and distinct, or None if it does not fit `format`."""
     if not isinstance(gradient, Gradient):
         raise TypeError(f"A message must be a Gradient, not {type(gradient).__name__}.")
     rows = gradient.rows
     if (
         rows.dtype not in (torch.int64, torch.int32)
         or rows.ndim != 1
-        or gradient.values.shape != (rows.shape[0], shape.dim)
-        or gradient.network.shape not in ((0,), (shape.network,))
+        or gradient.values.shape != (rows.shape[0], format.dim)
+        or gradient.network.shape not in ((0,), (format.network,))
     ):
         return None
-    order = kernels.tables.in_order(np.ascontiguousarray(rows.numpy(), np.int64), shape.items)
+    order = kernels.tables.in_order(np.ascontiguousarray(rows.numpy(), np.int64), format.items)
     # Repeated rows would add up to more than their norm says, and so slip past a clip.
     return None if order < 0 else gradient if order else gradient.merged()
 
 
 class Outbox:
-    """Packs messages, and hands each full bundle to `post`, which must copy what it keeps."""
+    """Packs messages, and hands each full bundle to `send`, which must copy what it keeps."""
 
-    def __init__(self, shape: Shape, post: Callable[[Bundle], None]) -> None:
-        self._shape, self._post = shape, post
-        room = _BUNDLE_BYTES // shape.empty(0).itemsize
-        capacity = max(room // shape.dim, 2 * shape.items)
+    def __init__(self, format: MessageFormat, send: Callable[[Bundle], None]) -> None:
+        self._format, self._send = format, send
+        room = _BUNDLE_BYTES // format.precision.bytes
+        capacity = max(room // format.dim, 2 * format.items)
         self._rows = np.empty(capacity, np.int32)
         self._norms = np.empty(capacity, np.float32)
-        self._values = shape.empty(capacity, shape.dim)
-        most = 1 + room // (shape.network + 64)
-        self._network = shape.empty(most, shape.network)
+        self._values = format.precision.zeros(capacity, format.dim)
+        most = 1 + room // (format.network + 64)
+        self._network = format.precision.zeros(most, format.network)
         self._headers: list[tuple] = []
         self._directed: list[tuple[int, int]] = []
         self._used = 0
@@ -117,8 +115,9 @@ class Outbox:
         examples: float = 1.0,
         recipients: list[int] | None = None,
         broadcast: bool = True,
-    ) -> None:
-        checked = well_formed(gradient, self._shape)
+    ) -> bool:
+        """Returns whether it was well formed. If not, only its header is sent."""
+        checked = well_formed(gradient, self._format)
         length = 0 if checked is None else checked.rows.shape[0]
         if self._used + length > len(self._rows) or len(self._headers) == len(self._network):
             self.flush()
@@ -135,10 +134,11 @@ class Outbox:
             self._network[index] = 0
             self._headers.append((sender, broadcast, True, first, 0, examples, 0, 0))
         self._directed += [(index, recipient) for recipient in recipients or ()]
+        return math.isfinite(sum(squares))
 
     def flush(self) -> None:
         if self._headers:
-            self._post(
+            self._send(
                 Bundle(
                     np.array(self._headers, HEADER),
                     self._rows[: self._used],
@@ -149,3 +149,68 @@ class Outbox:
                 )
             )
         self._headers, self._directed, self._used = [], [], 0
+
+
+class Messages:
+    """All that an actor can read in a round, numbered end to end. It keeps their memory alive."""
+
+    def __init__(self, bundles: Sequence[Bundle], format: MessageFormat) -> None:
+        self.bundles, self.format, self.kind = bundles, format, format.precision.zeros(0)
+        counts = [len(bundle.headers) for bundle in bundles]
+        self.starts = np.cumsum([0, *counts])
+        self.bundle_of = np.repeat(np.arange(len(bundles)), counts)
+        self.headers = np.concatenate([np.zeros(0, HEADER), *(b.headers for b in bundles)])
+        self.senders, self.lengths, self.norms, self.network_norms = (
+            self.headers[name].copy() for name in ("sender", "length", "norm", "network_norm")
+        )
+
+        def addresses(array: str) -> np.ndarray:
+            starts = [getattr(bundle, array).ctypes.data for bundle in bundles]
+            return np.array(starts, np.int64)[self.bundle_of]
+
+        first = self._firsts = self.headers["first"]
+        within = np.arange(len(first)) - self.starts[self.bundle_of]
+        self.rows_at = addresses("rows") + 4 * first
+        self.row_norms_at = addresses("row_norms") + 4 * first
+        self.values_at = addresses("values") + self.kind.itemsize * format.dim * first
+        self.network_at = addresses("network") + self.kind.itemsize * format.network * within
+        self._kth: dict[int, np.ndarray] = {}
+        # Torch warns once in a process that it cannot protect read-only memory. Use that up.
+        with warnings.catch_warnings(action="ignore"):
+            torch.from_numpy(np.frombuffer(b"\0", np.uint8))
+
+    def broadcast_of(self, peers: int, among: int) -> np.ndarray:
+        """By sender: which of the first `among` messages it sent to all who list it, or -1."""
+        numbers, broadcasts = np.full(peers, -1), np.flatnonzero(self.headers["broadcast"][:among])
+        numbers[self.senders[broadcasts]] = broadcasts
+        return numbers
+
+    def sizes(self) -> np.ndarray:
+        """Each message's bytes on a wire: an index and `dim` values a row, and the network."""
+        values = self.lengths * self.format.dim + self.format.network
+        return 4 * self.lengths + self.kind.itemsize * values
+
+    def kth_row_norms(self, k: int) -> np.ndarray:
+        """Each message's k-th largest row norm, found once for all who receive it."""
+        if k not in self._kth:
+            norms = np.concatenate([np.zeros(0, np.float32), *(b.row_norms for b in self.bundles)])
+            self._kth[k] = kernels.tables.kth_largest(norms, self.lengths, k)
+        return self._kth[k]
+
+    def directed(self) -> np.ndarray:
+        """(pairs, 2): a message, and a recipient that its sender named."""
+        pairs = [
+            bundle.directed + np.array([start, 0])
+            for bundle, start in zip(self.bundles, self.starts, strict=False)
+        ]
+        return np.concatenate([np.zeros((0, 2), np.int64), *pairs])
+
+    def view(self, message: int) -> Gradient:
+        """One message, which may still lie in shared memory: never write to it."""
+        which = self.bundle_of[message]
+        bundle, first = self.bundles[which], self._firsts[message]
+        span = slice(first, first + self.lengths[message])
+        network = bundle.network[message - self.starts[which]]
+        rows = torch.from_numpy(bundle.rows[span].astype(np.int64))
+        decode = self.format.precision.decode
+        return Gradient(rows, decode(bundle.values[span]), decode(network))

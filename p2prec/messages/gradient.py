@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from p2prec import kernels
-from p2prec.deferred import torch
+from p2prec.late import torch
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +48,9 @@ class Gradient:
         """The Euclidean norm of the item gradient."""
         return float(self.values.norm())
 
+    def finite(self) -> bool:
+        return all(np.isfinite(part).all() for part in self.arrays()[1:])
+
     def clone(self) -> Gradient:
         return Gradient(self.rows.clone(), self.values.clone(), self.network.clone())
 
@@ -87,13 +90,6 @@ def as_array(tensor: torch.Tensor, dtype: type) -> np.ndarray:
     return np.ascontiguousarray(
         (tensor.detach() if tensor.requires_grad else tensor).numpy(), dtype
     )
-
-
-def aligned_copy(array: np.ndarray) -> torch.Tensor:
-    """A float32 copy in torch's memory: its results can depend on alignment, and numpy's varies."""
-    tensor = torch.empty(array.shape, dtype=torch.float32)
-    tensor.numpy()[...] = array
-    return tensor
 
 
 def _sum_rows(parts: list[Gradient]) -> tuple[torch.Tensor, torch.Tensor]:

@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from p2prec import kernels
-from p2prec.deferred import torch
+from p2prec.late import torch
+from p2prec.messages.bundle import Messages
 from p2prec.messages.gradient import Gradient, as_array
-
-if TYPE_CHECKING:
-    from p2prec.kernels.fan_in import Batch
-    from p2prec.messages.mailbag import Mailbag
-
 
 _NO_SCALES = np.zeros(0, np.float32)
 
@@ -28,20 +23,22 @@ class Inbox:
     (senders,). A per-row tensor has every row of every message, end to end.
     """
 
-    _bag: Mailbag
-    _messages: np.ndarray
+    _all: Messages
+    _numbers: np.ndarray
     _weights: np.ndarray
     _scales: np.ndarray
     _network_scales: np.ndarray
     _row_scales: np.ndarray
 
     @classmethod
-    def of(cls, bag: Mailbag, messages: np.ndarray, weights: np.ndarray | None = None) -> Inbox:
-        ones = np.ones(len(messages), np.float32)
-        return cls(bag, messages, ones if weights is None else weights, ones, ones, _NO_SCALES)
+    def of(
+        cls, messages: Messages, numbers: np.ndarray, weights: np.ndarray | None = None
+    ) -> Inbox:
+        ones = np.ones(len(numbers), np.float32)
+        return cls(messages, numbers, ones if weights is None else weights, ones, ones, _NO_SCALES)
 
     def __len__(self) -> int:
-        return len(self._messages)
+        return len(self._numbers)
 
     def __iter__(self) -> Iterator[Gradient]:
         return (self[i] for i in range(len(self)))
@@ -49,7 +46,7 @@ class Inbox:
     def __getitem__(self, position: int) -> Gradient:
         """A copy of one message, as scaled so far."""
         position = range(len(self))[position]
-        message = self._bag.view(self._messages[position]).clone()
+        message = self._all.view(self._numbers[position]).clone()
         if self._scales[position] != 1:
             message.values.mul_(float(self._scales[position]))
         if len(self._row_scales):
@@ -63,16 +60,20 @@ class Inbox:
     @property
     def senders(self) -> torch.Tensor:
         """Stable ids, rising."""
-        return torch.from_numpy(self._bag.senders[self._messages])
+        return torch.from_numpy(self._all.senders[self._numbers])
 
     @property
     def weights(self) -> torch.Tensor:
         """Each sender's weight in `mean`."""
-        return torch.tensor(self._weights)
+        return torch.from_numpy(self._weights.copy())
 
     def silenced(self) -> torch.Tensor:
         """A mask of the senders whose weight or scale is zero."""
         return torch.from_numpy(self._weights * self._scales == 0)
+
+    def voting(self) -> Inbox:
+        """Without the silenced senders, who have no say in a median or any other vote."""
+        return self if (self._weights * self._scales).all() else self.keep(~self.silenced())
 
     def lengths(self) -> torch.Tensor:
         """How many rows each sender touched."""
@@ -80,11 +81,11 @@ class Inbox:
 
     def rows(self) -> torch.Tensor:
         """The item of each row."""
-        return torch.from_numpy(self._per_row(self._bag.rows_at, np.int32)).long()
+        return torch.from_numpy(self._per_row(self._all.rows_at, np.int32)).long()
 
     def row_norms(self) -> torch.Tensor:
         """The norm of each row."""
-        norms = self._per_row(self._bag.row_norms_at, np.float32)
+        norms = self._per_row(self._all.row_norms_at, np.float32)
         if len(self._row_scales):
             norms *= np.abs(self._row_scales)
         if (self._scales != 1).any():
@@ -96,7 +97,7 @@ class Inbox:
         if k < 1:
             raise ValueError(f"k must be at least 1, not {k}.")
         if not len(self._row_scales):
-            norms = self._bag.kth_row_norms(k)[self._messages]
+            norms = self._all.kth_row_norms(k)[self._numbers]
             return torch.from_numpy(norms * np.abs(self._scales))
         norms = self.row_norms().numpy()
         return torch.from_numpy(kernels.tables.kth_largest(norms, self._lengths(), k))
@@ -108,19 +109,19 @@ class Inbox:
             squares = np.bincount(owners, self.row_norms().numpy() ** 2, len(self))
             norms = np.sqrt(squares).astype(np.float32)
         else:
-            norms = self._bag.norms[self._messages] * np.abs(self._scales)
+            norms = self._all.norms[self._numbers] * np.abs(self._scales)
         if network:
             norms = np.hypot(norms, self.network_norms().numpy())
         return torch.from_numpy(norms)
 
     def network_norms(self) -> torch.Tensor:
         """The norm of each sender's network gradient."""
-        norms = self._bag.network_norms[self._messages]
+        norms = self._all.network_norms[self._numbers]
         return torch.from_numpy(norms * np.abs(self._network_scales))
 
     def dot(self, gradient: Gradient) -> torch.Tensor:
         """The inner product of each sender's item gradient with that of `gradient`."""
-        items, dim = self._bag.shape[:2]
+        items, dim = self._all.format[:2]
         if gradient.values.shape[1:] != (dim,):
             raise ValueError(f"Expected rows of {dim} values, not {tuple(gradient.values.shape)}.")
         dense = as_array(gradient.dense(items), np.float32)
@@ -128,7 +129,7 @@ class Inbox:
 
     def at(self, rows: torch.Tensor) -> torch.Tensor:
         """(senders, len(rows), dim): each sender's values at the given items."""
-        items, dim = self._bag.shape[:2]
+        items, dim = self._all.format[:2]
         wanted = as_array(rows, np.int64)
         if kernels.tables.in_order(wanted, items) < 0:
             raise IndexError("An item index is outside the table.")
@@ -143,7 +144,7 @@ class Inbox:
 
     def distances(self) -> torch.Tensor:
         """(senders, senders) squared distances between whole messages."""
-        shape = self._bag.shape
+        shape = self._all.format
         gram = kernels.by_item.products(self._item_groups(), len(self), shape.dim)
         if shape.network:
             gram += kernels.by_item.products(self._network_groups(), len(self), shape.network)
@@ -159,9 +160,9 @@ class Inbox:
         row_scales = self._row_scales
         if len(row_scales):
             row_scales = row_scales[np.repeat(kept, self._lengths())]
-        columns = self._messages, self._weights, self._scales, self._network_scales
-        messages, weights, scales, network_scales = (column[kept] for column in columns)
-        return Inbox(self._bag, messages, weights, scales, network_scales, row_scales)
+        columns = self._numbers, self._weights, self._scales, self._network_scales
+        numbers, weights, scales, network_scales = (column[kept] for column in columns)
+        return Inbox(self._all, numbers, weights, scales, network_scales, row_scales)
 
     def scale(self, factors: torch.Tensor, network: bool = False) -> Inbox:
         """Multiply each sender's item gradient, and with `network` its network gradient too."""
@@ -176,7 +177,10 @@ class Inbox:
 
     def weigh(self, weights: torch.Tensor) -> Inbox:
         """Multiply each sender's weight in `mean`. Unlike a scale, weights are normalised."""
-        return replace(self, _weights=self._weights * _checked(weights, len(self), np.float32))
+        by = _checked(weights, len(self), np.float32)
+        if (by < 0).any():
+            raise ValueError(f"A weight cannot be negative; got {by.min():g}.")
+        return replace(self, _weights=self._weights * by)
 
     def clip(self, limit: float, network: bool = False) -> Inbox:
         """Shrink each message whose norm is above `limit` down to it."""
@@ -193,13 +197,13 @@ class Inbox:
 
     def mean(self) -> Gradient:
         """The weighted mean. A row that a sender did not touch counts as zero."""
-        items, dim, network_size, _ = self._bag.shape
+        items, dim, network_size, _ = self._all.format
         shares = self._weights / (self._weights.sum() or np.float32(1))
         batch = self._batch(shares * self._scales)
         rows, values = kernels.fan_in.sum_rows(batch, items, dim, batch.lengths.sum() > 2 * items)
         network = torch.empty(network_size)
         if network_size:
-            where = self._bag.network_at[self._messages]
+            where = self._all.network_at[self._numbers]
             kernels.fan_in.sum_vectors(
                 network.numpy(), where, shares * self._network_scales, batch.kind
             )
@@ -208,15 +212,12 @@ class Inbox:
     def trimmed_mean(self, share: float, touched_only: bool = False) -> Gradient:
         """Per coordinate, the plain mean without floor(share * senders) values at each end.
 
-        With `touched_only`, an item's values come only from the senders that touched it.
+        Any share above 0 trims at least one. With `touched_only`, an item's values come only from
+        the senders that touched it.
         """
         if not 0 <= share <= 0.5:
             raise ValueError(f"The share to trim must be from 0 to 0.5, not {share}.")
-        items, dim, network_size, _ = self._bag.shape
-        values, network = torch.empty(items, dim), torch.empty(1, network_size)
-        for out, groups in (values, self._item_groups()), (network, self._network_groups()):
-            kernels.by_item.trimmed_mean(out.numpy(), groups, len(self), float(share), touched_only)
-        return Gradient.of_table(values, network[0])
+        return self.voting()._vote(kernels.by_item.trimmed_mean, float(share), touched_only)
 
     def median(self, touched_only: bool = False) -> Gradient:
         """The median of each coordinate."""
@@ -224,36 +225,42 @@ class Inbox:
 
     def nearest_to_mean(self, touched_only: bool = False) -> Gradient:
         """For each item, and for the network, the one received gradient closest to their mean."""
-        items, dim, network_size, _ = self._bag.shape
-        values, network = torch.empty(items, dim), torch.empty(1, network_size)
+        return self.voting()._vote(kernels.by_item.nearest_to_mean, touched_only)
+
+    def _vote(self, rule: Callable[..., None], *settings: object) -> Gradient:
+        items, dim, network_size, _ = self._all.format
+        values, network = torch.zeros(items, dim), torch.zeros(1, network_size)
         for out, groups in (values, self._item_groups()), (network, self._network_groups()):
-            kernels.by_item.nearest_to_mean(out.numpy(), groups, len(self), touched_only)
+            if len(self):
+                rule(out.numpy(), groups, len(self), *settings)
         return Gradient.of_table(values, network[0])
 
     def _lengths(self) -> np.ndarray:
-        return self._bag.lengths[self._messages]
+        return self._all.lengths[self._numbers]
 
     def _per_row(self, addresses: np.ndarray, dtype: type) -> np.ndarray:
         lengths = self._lengths()
         out: np.ndarray = np.empty(lengths.sum(), dtype)
-        kernels.fan_in.concatenate(out, addresses[self._messages], lengths)
+        kernels.fan_in.concatenate(out, addresses[self._numbers], lengths)
         return out
 
-    def _batch(self, scales: np.ndarray) -> Batch:
-        bag, messages = self._bag, self._messages
-        where = bag.rows_at[messages], bag.values_at[messages]
-        return kernels.fan_in.Batch(*where, self._lengths(), scales, self._row_scales, bag.kind)
+    def _batch(self, scales: np.ndarray) -> kernels.fan_in.Batch:
+        everyone, numbers = self._all, self._numbers
+        where = everyone.rows_at[numbers], everyone.values_at[numbers]
+        return kernels.fan_in.Batch(
+            *where, self._lengths(), scales, self._row_scales, everyone.kind
+        )
 
     def _item_groups(self) -> tuple[np.ndarray, ...]:
-        return kernels.by_item.group(*self._batch(self._scales), *self._bag.shape[:2])
+        return kernels.by_item.group(*self._batch(self._scales), *self._all.format[:2])
 
     def _network_groups(self) -> tuple[np.ndarray, ...]:
         """The network as a single wide item that every sender touched."""
         where = np.append(
-            self._bag.network_at[self._messages], np.zeros(kernels.by_item.AHEAD, np.int64)
+            self._all.network_at[self._numbers], np.zeros(kernels.by_item.AHEAD, np.int64)
         )
         owners = np.arange(len(self), dtype=np.int32)
-        return np.array([0, len(self)]), where, self._network_scales, owners, self._bag.kind
+        return np.array([0, len(self)]), where, self._network_scales, owners, self._all.kind
 
 
 def shrinkage(norms: torch.Tensor, limit: float) -> torch.Tensor:

@@ -5,13 +5,16 @@ from __future__ import annotations
 from pydantic import Field
 
 from p2prec import kernels
-from p2prec.deferred import torch
-from p2prec.models.base import Local, Model, bpr
-from p2prec.models.pairs import Pairs
+from p2prec.interfaces import Local, Model, Pairs
+from p2prec.interfaces.model import bpr
+from p2prec.late import torch
 
 
 class MF(Model):
-    """The inner product of the user and item vectors, without biases."""
+    """The inner product of the user and item vectors, without biases.
+
+    score(u, i) = p_u . e_i
+    """
 
     dropout: float = Field(0.0, ge=0, le=0.9)
     """Applied to the three vectors of each training pair, with a new mask for each."""

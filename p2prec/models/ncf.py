@@ -4,22 +4,32 @@ from __future__ import annotations
 
 from functools import cached_property
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from p2prec import kernels
-from p2prec.deferred import torch
+from p2prec.interfaces import Local, Model, Pairs
+from p2prec.interfaces.model import refuse_huge_network
+from p2prec.late import torch
 from p2prec.messages.gradient import as_array
-from p2prec.models.base import Local, Model
-from p2prec.models.pairs import Pairs
 
 
 class NCF(Model):
-    """A ReLU network over the joined user and item vectors."""
+    """A ReLU network over the joined user and item vectors.
+
+    score(u, i) = h . relu(... relu([p_u, e_i] W_0 + b_0) ... W_n + b_n)
+    """
 
     layers: tuple[PositiveInt, ...] = Field((64, 32, 16), min_length=1)
     """Widths of the hidden layers. Fastest when these and `dim` are multiples of 16."""
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        weights = sum(a * b for a, b in pairwise((2 * self.dim, *self.layers)))
+        refuse_huge_network(weights, "model.layers")
+        return self
 
     def initial_network(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
         def he_uniform(inputs: int, *outputs: int) -> np.ndarray:

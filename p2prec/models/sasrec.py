@@ -8,13 +8,18 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from p2prec import kernels
-from p2prec.deferred import torch
-from p2prec.models.base import Local, Model, bpr
-from p2prec.models.pairs import Pairs
+from p2prec.interfaces import Local, Model, Pairs
+from p2prec.interfaces.model import bpr, refuse_huge_network
+from p2prec.late import torch
 
 
 class SASRec(Model):
-    """Causal self-attention over the user's latest items. It has no use for the user vector."""
+    """Causal self-attention over the user's latest items. It has no use for the user vector.
+
+    score(u, i) = s . e_i, where s is the last state after `blocks` rounds of x <- x +
+    attention(norm(x)) and x <- x + feedforward(norm(x)), from x = sqrt(dim) * e + position, and a
+    last norm.
+    """
 
     sequential = True
 
@@ -24,7 +29,7 @@ class SASRec(Model):
     length: int = Field(200, ge=1)
     """How many of the latest items it reads."""
 
-    blocks: int = Field(2, ge=1)
+    blocks: int = Field(2, ge=1, le=1000)
     """Attention blocks."""
 
     heads: int = Field(1, ge=1)
@@ -34,9 +39,11 @@ class SASRec(Model):
     """On the input and on the output of each sublayer."""
 
     @model_validator(mode="after")
-    def _heads_divide(self) -> Self:
+    def _fits(self) -> Self:
         if self.dim % self.heads:
             raise ValueError(f"model.heads ({self.heads}) must divide model.dim ({self.dim}).")
+        weights = (self.length + 5 * self.blocks * self.dim) * self.dim
+        refuse_huge_network(weights, "model.length, model.blocks or model.dim")
         return self
 
     def initial_network(self, rng: np.random.Generator) -> dict[str, np.ndarray]:

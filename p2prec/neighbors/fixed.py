@@ -1,9 +1,13 @@
 """Graphs that ignore what peers have learnt, to compare with."""
 
+from typing import Annotated
+
 import numpy as np
 from pydantic import Field
 
-from p2prec.neighbors.base import Candidates, NeighborRule, Roster
+from p2prec.interfaces import Candidates, NeighborRule, Roster
+from p2prec.neighbors.base import unranked
+from p2prec.settings import File
 
 
 class RandomGraph(NeighborRule):
@@ -12,7 +16,7 @@ class RandomGraph(NeighborRule):
     def candidates(self, roster: Roster, count: int) -> Candidates:
         peers = len(roster.peers)
         steps = [1 + roster.rng.choice(peers - 1, count, replace=False) for _ in range(peers)]
-        return _unranked((np.arange(peers)[:, None] + np.array(steps, np.int64)) % peers)
+        return unranked((np.arange(peers)[:, None] + np.array(steps, np.int64)) % peers)
 
 
 class Ring(NeighborRule):
@@ -21,13 +25,13 @@ class Ring(NeighborRule):
     def candidates(self, roster: Roster, count: int) -> Candidates:
         peers, place = len(roster.peers), np.arange(count)
         steps = (place // 2 + 1) * np.where(place % 2, -1, 1)
-        return _unranked((np.arange(peers)[:, None] + steps) % peers)
+        return unranked((np.arange(peers)[:, None] + steps) % peers)
 
 
 class EdgeList(NeighborRule):
     """The graph in a file. `neighbors.count` becomes the length of its longest list."""
 
-    path: str = Field(min_length=1)
+    path: Annotated[str, File()] = Field(min_length=1)
     """Two columns of user ids: who listens, and to whom."""
 
     mutual: bool = False
@@ -39,13 +43,9 @@ class EdgeList(NeighborRule):
         listeners, senders = np.searchsorted(roster.peers, edges).T
         lists = np.full((len(roster.peers), count), -1)
         lists[listeners, np.arange(len(edges)) - np.searchsorted(listeners, listeners)] = senders
-        return _unranked(lists)
+        return unranked(lists)
 
     def tidy(self, edges: np.ndarray) -> np.ndarray:
         """The file's edges in order, each once, without loops."""
         both = np.concatenate([edges, edges[:, ::-1]]) if self.mutual else edges
         return np.unique(both[both[:, 0] != both[:, 1]], axis=0)
-
-
-def _unranked(senders: np.ndarray) -> Candidates:
-    return Candidates(senders.astype(np.int32), np.ones(senders.shape, np.float32))

@@ -8,8 +8,9 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from p2prec import kernels
-from p2prec.neighbors.base import Candidates, Profile, Roster, nearest
-from p2prec.neighbors.sign import PackedSigns, pack
+from p2prec.interfaces import Candidates, Profile, Roster
+from p2prec.interfaces.neighbor_rule import nearest
+from p2prec.neighbors.base import PackedSigns, pack
 
 _PANEL = 256
 """Peers, evenly spaced, that stand for everyone in a mean similarity."""
@@ -22,7 +23,11 @@ _GOLDEN = (5**0.5 - 1) / 2
 
 
 class HistoryHash(PackedSigns):
-    """Signs of a random projection of the training items, with lists that rotate."""
+    """Signs of a random projection of the training items, with lists that rotate.
+
+    With c the cosine of two signatures, a and b the two peers' mean cosines to everyone, and m the
+    mean of those, the similarity is c - `centring` * a * b / m.
+    """
 
     bits: int = Field(16384, ge=64, le=2**20)
     """Length of the signature, a power of two."""

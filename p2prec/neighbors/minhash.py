@@ -10,16 +10,17 @@ from pydantic import Field
 from xxhash import xxh32_intdigest
 
 from p2prec import kernels
-from p2prec.deferred import deferred, torch
-from p2prec.neighbors.base import NeighborRule, Profile
-
-datasketch = deferred("datasketch")
+from p2prec.interfaces import NeighborRule, Profile
+from p2prec.late import torch
 
 
 class MinHash(NeighborRule):
-    """Jaccard similarity of the sets of items whose scores rose most, estimated by MinHash."""
+    """Jaccard similarity of the sets of items whose scores rose most, estimated by MinHash.
 
-    permutations: int = Field(512, ge=1)
+    The share of equal positions in two signatures estimates |A and B| / |A or B|.
+    """
+
+    permutations: int = Field(512, ge=1, le=2**15)
     """Length of the signature."""
 
     threshold: float = Field(0.5, gt=0, le=1)
@@ -42,4 +43,6 @@ class MinHash(NeighborRule):
 
 @lru_cache(maxsize=1)
 def _empty(permutations: int, seed: int) -> Any:
+    import datasketch
+
     return datasketch.MinHash(num_perm=permutations, seed=seed, hashfunc=xxh32_intdigest)

@@ -8,40 +8,35 @@ import numpy as np
 from pydantic import Field
 
 from p2prec import kernels
-from p2prec.deferred import torch
-from p2prec.neighbors.base import NeighborRule, Profile
-
-
-class PackedSigns(NeighborRule):
-    def similarity(self, some: np.ndarray, everyone: np.ndarray) -> np.ndarray:
-        return kernels.signatures.sign_cosines(some, everyone)
-
-    def centre(self, signatures: np.ndarray) -> np.ndarray:
-        ones = np.unpackbits(signatures.view(np.uint8), axis=1).sum(axis=0, dtype=np.int32)
-        # With the first counted once more, there are no ties.
-        if len(signatures) % 2 == 0:
-            ones += np.unpackbits(signatures[0].view(np.uint8))
-        return pack(ones > len(signatures) // 2)
+from p2prec.interfaces import Profile
+from p2prec.late import torch
+from p2prec.neighbors.base import PackedSigns, pack
 
 
 class SignHash(PackedSigns):
-    """Signs of a random projection of what the peer has learnt: its table minus the start."""
+    """Signs of a random projection of what the peer has learnt: its table minus the start.
 
-    bits: int = Field(4096, ge=64, multiple_of=64)
+    The signature is sign(R (table - start)) for a random R, and the similarity is its cosine.
+    """
+
+    bits: int = Field(4096, ge=64, le=2**20, multiple_of=64)
     """Buckets of the count sketch, and the length of the signature."""
 
     def signature(self, profile: Profile) -> np.ndarray:
         offsets, signs = _sketch_plan(profile.key, *profile.start.shape, self.bits)
         start = profile.start.numpy()
         sketch = kernels.signatures.count_sketch(
-            profile.table.raw, start, offsets, signs, self.bits
+            profile.table.view().numpy(), start, offsets, signs, self.bits
         )
         # A few large entries decide an unmixed bucket's sign. The transform spreads them out.
         return pack(np.fft.rfft(sketch).view(np.float32)[2:] > 0)
 
 
 class ItemSignHash(PackedSigns):
-    """The paper's reading: each row of the raw table is hashed on its own."""
+    """The paper's reading: each row of the raw table is hashed on its own.
+
+    The signature is sign(table R) for a random R, and the similarity is its cosine (Equation 4).
+    """
 
     bits_per_item: int = Field(4, ge=1, le=64)
     """Random hyperplanes for each item vector."""
@@ -49,11 +44,6 @@ class ItemSignHash(PackedSigns):
     def signature(self, profile: Profile) -> np.ndarray:
         planes = _planes(profile.key, profile.start.shape[1], self.bits_per_item)
         return pack((profile.table.view() @ planes > 0).numpy().ravel())
-
-
-def pack(bits: np.ndarray) -> np.ndarray:
-    packed = np.packbits(bits)
-    return np.concatenate([packed, np.zeros(-len(packed) % 8, np.uint8)]).view(np.uint64)
 
 
 @lru_cache(maxsize=1)

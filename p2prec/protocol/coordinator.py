@@ -2,49 +2,73 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from p2prec.neighbors.base import Candidates, Roster, in_id_order
-from p2prec.protocol.blame import Blame
-from p2prec.protocol.setup import Post, Setup
+from p2prec.interfaces import Candidates, Defense, Roster
+from p2prec.interfaces.method import Hook
+from p2prec.protocol.setup import Setup
+from p2prec.receipts import Receipts
+from p2prec.runtime.cluster import ObjectStore, Ref
 from p2prec.streams import stream
 
 
+class Signatures(NamedTuple):
+    peers: np.ndarray
+    values: np.ndarray
+    """(peers, length)."""
+
+
+def in_id_order(parts: list[Signatures | None]) -> Signatures:
+    peers, values = map(np.concatenate, zip(*filter(None, parts), strict=True))
+    order = np.argsort(peers)
+    return Signatures(peers[order], values[order])
+
+
 class Coordinator:
-    def __init__(self, post: Post, setup: Setup, edges: np.ndarray | None) -> None:
-        self._post, self._setup, self._edges = post, setup, edges
+    def __init__(
+        self,
+        objects: ObjectStore,
+        setup: Setup,
+        count: int,
+        spares: int,
+        refresh_every: int,
+        edges: np.ndarray | None,
+    ) -> None:
+        self._objects, self._setup, self._edges = objects, setup, edges
+        self._count, self._refresh_every = count, refresh_every
+        self._width = min(count + spares, setup.peers)
 
-    def assign(self, round: int, parcels: list[Any]) -> Any:
-        """A parcel of `Candidates` by user id, from the hosts' parcels of signatures."""
-        setup, limits = self._setup, self._setup.hooks["assign"]
-        count, parts = setup.neighbor_count, self._post.get(parcels)
-        width = min(count + setup.spares, setup.users)
-        senders = np.full((setup.users, width), -1, np.int32)
-        similarity = np.zeros(senders.shape, np.float32)
-        if any(parts):
-            with Blame(setup.rule, "the coordinator", round):
-                peers, signatures = in_id_order(parts)
-                wanted = min(max([width, *(count * d.depth for d in limits)]), len(peers) - 1)
+    def assign(
+        self, round: int, signatures: list[Ref[Signatures | None]]
+    ) -> tuple[Ref[np.ndarray], Receipts]:
+        """Each peer's candidates by id, best first; -1 where there are none."""
+        setup, count, receipts = self._setup, self._count, Receipts()
+        limits = [defense for defense in setup.defenses if defense.overrides(Defense.assign)]
+        senders = np.full((setup.peers, self._width), -1, np.int32)
+        if any(parts := self._objects.get(signatures)):
+            with Hook(setup.rule, "the coordinator", round):
+                peers, values = in_id_order(parts)
+                wanted = min(max([self._width, *(count * d.depth for d in limits)]), len(peers) - 1)
                 rng = stream(setup.seed, "coordinator", round=round)
-                refresh = (round - 1) // setup.refresh_every
-                roster = Roster(peers, signatures, rng, self._edges, count, refresh)
-                found = setup.rule.candidates(roster, wanted)
-                _check(found, len(peers))
+                refresh = (round - 1) // self._refresh_every
+                roster = Roster(peers, values, rng, self._edges, count, refresh)
+                found = _checked(setup.rule.candidates(roster, wanted), len(peers))
             for defense in limits:
-                with Blame(defense, "the coordinator", round):
-                    found = defense.assign(found, count)
-                    _check(found, len(peers))
-            chosen = found.senders[:, :width]
+                with Hook(defense, "the coordinator", round, receipts):
+                    found = _checked(defense.assign(found, count), len(peers))
+            chosen = found.senders[:, : self._width]
             senders[peers, : chosen.shape[1]] = np.where(chosen >= 0, peers[chosen], -1)
-            similarity[peers, : chosen.shape[1]] = found.similarity[:, :width]
-        return self._post.put(Candidates(senders, similarity))
+        return self._objects.put(senders), receipts
 
 
-def _check(found: Candidates, peers: int) -> None:
+def _checked(found: Candidates, peers: int) -> Candidates:
     senders = found.senders
     if senders.ndim != 2 or len(senders) != peers or senders.shape != found.similarity.shape:
         raise ValueError(f"Candidates must be two arrays of shape ({peers}, count).")
     if senders.max(initial=-1) >= peers or (senders == np.arange(peers)[:, None]).any():
         raise ValueError("A peer's candidates must be positions of other peers in the roster.")
+    if np.isnan(found.similarity[senders >= 0]).any():
+        raise ValueError("A similarity is NaN.")
+    return found

@@ -1,59 +1,71 @@
-"""One user's private state, and the local steps on it. The server is a learner with no data."""
+"""One peer's private state, and the local steps on it. The server is a learner with no data."""
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 import numpy as np
-import torch
 import xxhash
 
-from p2prec.messages.gradient import Gradient, as_array
-from p2prec.messages.table import Table
-from p2prec.models.base import Local
-from p2prec.models.pairs import Pairs
-from p2prec.neighbors.base import Profile
-from p2prec.protocol.blame import Blame
-from p2prec.protocol.parameters import AdamVector, Shared
+from p2prec import kernels
+from p2prec.errors import RunError
+from p2prec.interfaces import Attack, Defense, Gradient, Local, Method, Pairs, Profile
+from p2prec.interfaces.method import Hook
+from p2prec.interfaces.model import Model
+from p2prec.late import torch
+from p2prec.messages.gradient import as_array
+from p2prec.protocol.parameters import Adam, Parameters, Parts
 from p2prec.protocol.setup import Setup
-from p2prec.protocol.storage import Storage
-from p2prec.streams import stream_key
+from p2prec.receipts import Receipts
+from p2prec.store import Allocator, ItemStore
+from p2prec.streams import stream, stream_key
 
-NOBODY = np.zeros(0, np.int32)
+NO_PEERS = np.zeros(0, np.int32)
+_STRICT = nullcontext()
 
 
 class Learner:
     def __init__(
         self,
         setup: Setup,
-        storage: Storage,
+        allocator: Allocator,
+        receipts: Receipts,
         id: int,
         name: str,
         history: np.ndarray,
-        user: AdamVector,
-        shared: Shared,
+        user: Adam,
+        parameters: Parameters,
     ) -> None:
-        self.setup, self.storage, self.id, self.name = setup, storage, id, name
+        self.setup, self.allocator, self.receipts = setup, allocator, receipts
+        self.id, self.name, self.user, self.parameters = id, name, user, parameters
         self.history = torch.from_numpy(history.astype(np.int64))
         self.examples = setup.model.examples(len(history))
-        self.user, self.shared = user, shared
-        self.candidates = self.neighbors = NOBODY
-        self.similarity = np.zeros(0, np.float32)
+        self.candidates = self.neighbors = NO_PEERS
         self.memory: dict[str, dict] = {}
-        self.tables: dict[str, Table] = {}
+        self.tables: dict[str, ItemStore] = {}
         self.round = 0
-        self.own: Gradient | None = None
-        """The gradient that it adds to its senders' in this round."""
-        self.fleeting: dict[Any, Any] = {}
-        """What lasts for one round only: generators and suspicions."""
+        self.generators: dict[str, np.random.Generator] = {}
+        self.broken = False
+        """Whether it has met unsound values. It goes on, as far as its methods can."""
 
     def enter(self, round: int) -> Learner:
         if round != self.round:
-            self.round, self.own, self.fleeting = round, None, {}
+            self.round, self.generators = round, {}
         return self
 
-    def blame(self, method: object) -> Blame:
-        return Blame(method, self.name, self.round)
+    def hook(self, method: Attack | Defense) -> Hook:
+        return Hook(method, self.name, self.round, self.receipts, self.id)
+
+    def break_down(self, method: Method, reason: str) -> None:
+        """Only the evaluator can tell whether an attack did this or the run is faulty."""
+        if not self.broken:
+            self.broken = True
+            self.receipts.breakdowns[self.id] = Hook(method, self.name, self.round).failure(reason)
+
+    def excused(self) -> AbstractContextManager[None]:
+        """No method need cope with a broken peer: there, a failure only ends the block."""
+        return suppress(RunError) if self.broken else _STRICT
 
     def key(self, purpose: str) -> int:
         return stream_key(self.setup.seed, purpose, self.id, self.round)
@@ -65,66 +77,110 @@ class Learner:
         return Pairs.draw(history, setup.items, setup.training.negatives, key)
 
     def gradients(self, pairs: Pairs, user: torch.Tensor) -> tuple[Gradient, torch.Tensor]:
-        """The local loss's gradient for the shared parameters, and for the user vector."""
-        items = self.shared.table.read(pairs.rows)
+        """The local loss's gradient for the table and network, and for the user vector."""
+        model, items = self.setup.model, self.parameters.table.read(pairs.rows)
         if not pairs.negatives.numel():
             return Gradient(pairs.rows, items.zero_()), torch.zeros_like(user)
-        with self.blame(self.setup.model):
-            local = Local(user, self.shared.network.tensor, items)
-            slopes = self.setup.model.gradient(local, pairs, self.key("dropout"))
+        with Hook(model, self.name, self.round):
+            local = Local(user, self.parameters.network.tensor, items)
+            slopes = model.gradient(local, pairs, self.key("dropout"))
         return Gradient(pairs.rows, slopes.items, slopes.network), slopes.user
 
     def step_user(self, gradient: torch.Tensor) -> None:
         training, slope = self.setup.training, as_array(gradient, np.float32)
         if training.weight_decay:
             slope = slope + np.float32(training.weight_decay) * self.user.values
-        self.user.step(slope, training.user_step * self.setup.schedule(self.round))
+        if not self.user.step(slope, training.user_step * self.setup.schedule(self.round)):
+            self._diverged("user vector", "training.user_step")
+
+    def step(self, update: Gradient | None, own: Gradient | None, senders: int) -> None:
+        """Equation 1. Its own gradient is divided by the number of senders too."""
+        parts: Parts = [] if update is None else [(update, 1.0)]
+        if own is not None and self.setup.training.own_gradient:
+            parts.append((own, 1 / max(senders, 1)))
+        if parts and not self.parameters.step(parts, self.round):
+            self._diverged("item table or network", "training.table_step and weight_decay")
+
+    def _diverged(self, part: str, settings: str) -> None:
+        defenses = "".join(f"{type(defense).__name__}, " for defense in self.setup.defenses)
+        self.break_down(
+            self.setup.model,
+            f"its {part} has diverged, to NaN, infinity or values beyond {kernels.RUNAWAY:,.0f}. "
+            f"Check the model, {defenses}{settings}.",
+        )
 
     def encode(self, history: torch.Tensor, user: torch.Tensor) -> torch.Tensor:
-        model = self.setup.model
-        if not model.overrides("encode"):
+        model, parameters = self.setup.model, self.parameters
+        if not model.overrides(Model.encode):
             return user
-        with self.blame(model), torch.no_grad():
-            return model.encode(user, self.shared.network.tensor, self.shared.table.read(history))
+        with Hook(model, self.name, self.round), torch.no_grad():
+            return model.encode(user, parameters.network.tensor, parameters.table.read(history))
 
     def scores(self, encoded: torch.Tensor, items: torch.Tensor) -> torch.Tensor:
-        with self.blame(self.setup.model):
-            scores = self.setup.model.rank_scores(encoded, self.shared.network.tensor, items)
+        with Hook(self.setup.model, self.name, self.round):
+            scores = self.setup.model.rank_scores(encoded, self.parameters.network.tensor, items)
             if scores.shape != items.shape[:1]:
                 raise ValueError(f"{len(items)} items got scores of shape {tuple(scores.shape)}.")
         return scores
 
-    def signature(self, start: torch.Tensor, made_up: Table | None = None) -> np.ndarray:
+    def recommend(self, count: int, seen: torch.Tensor) -> np.ndarray:
+        """The `count` best items outside the history `seen`, or -1."""
+        encoded = self.encode(seen, self.user.tensor)
+        scores = as_array(self.scores(encoded, self.parameters.table.view()), np.float32)
+        if not np.isfinite(scores).all():
+            self.break_down(self.setup.model, "it ranks items by scores that are NaN or infinite.")
+            return np.full(count, -1)
+        scores[seen.numpy()] = -np.inf
+        best = kernels.selection.best(scores, count + 1)
+        if np.diff(scores[best[best >= 0]]).all():
+            return best[:count]
+        # Low ids are often the old and popular items, so equal scores go by lot.
+        order = stream(self.setup.seed, "score ties", self.id).permutation(len(scores))
+        best = kernels.selection.best(scores[order], count)
+        return np.where(best >= 0, order[best], -1)
+
+    def signature(self, start: torch.Tensor, made_up: ItemStore | None = None) -> np.ndarray:
         def score(items: torch.Tensor) -> torch.Tensor:
             return self.scores(self.encode(self.history, self.user.tensor), items)
 
-        table, history = (self.shared.table, self.history) if made_up is None else (made_up, None)
-        profile = Profile(table, start, score, stream_key(self.setup.seed, "signatures"), history)
-        with self.blame(self.setup.rule):
-            return np.asarray(self.setup.rule.signature(profile))
+        rule, key = self.setup.rule, stream_key(self.setup.seed, "signatures")
+        profile = Profile(self.parameters.table, start, score, key, self.history)
+        if made_up is not None:
+            profile = Profile(made_up, start, score, key)
+        with Hook(rule, self.name, self.round):
+            signature = np.asarray(rule.signature(profile))
+            if signature.dtype.kind == "f" and not np.isfinite(signature).all():
+                self.break_down(rule, "its signature holds NaN or infinity.")
+                return np.zeros_like(signature)
+        return signature
 
-    def digest(self, with_shared: bool) -> bytes:
+    def digest(self, with_parameters: bool) -> bytes:
         digest = xxhash.xxh3_128(self.user.values.data)
-        if with_shared:
-            digest.update(self.shared.table.raw.data)
-            digest.update(self.shared.network.values.data)
+        if with_parameters:
+            digest.update(self.parameters.table.state().data)
+            digest.update(self.parameters.network.values.data)
         return digest.digest()
 
-    def state(self, with_shared: bool) -> dict[str, Any]:
+    def state(self, with_parameters: bool) -> dict[str, Any]:
         return {
             "user": self.user.state(),
-            "shared": self.shared.state() if with_shared else None,
-            "lists": [self.candidates, self.neighbors, self.similarity],
+            "shared": self.parameters.state() if with_parameters else None,
+            "lists": [self.candidates, self.neighbors],
             "memory": self.memory,
-            "tables": {name: table.array for name, table in self.tables.items()},
+            "tables": {name: table.state() for name, table in self.tables.items()},
+            "broken": self.broken,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.user.restore(state["user"])
         if state["shared"] is not None:
-            self.shared.restore(state["shared"])
-        self.candidates, self.neighbors, self.similarity = state["lists"]
-        self.memory = state["memory"]
-        for name, array in state["tables"].items():
-            self.tables[name] = self.storage.table()
-            self.tables[name].array[...] = array
+            self.parameters.restore(state["shared"])
+        self.candidates, self.neighbors = state["lists"][:2]
+        self.memory, self.broken = state["memory"], state.get("broken", False)
+        for name, saved in state["tables"].items():
+            self.table(name).restore(saved)
+
+    def table(self, name: str) -> ItemStore:
+        if name not in self.tables:
+            self.tables[name] = ItemStore(self.allocator.zeros())
+        return self.tables[name]

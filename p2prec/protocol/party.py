@@ -1,4 +1,4 @@
-"""What the peers' hosts and the server share: learners whose state can be saved and hashed."""
+"""What the hosts and the server share: learners that receive, and can be saved and hashed."""
 
 from __future__ import annotations
 
@@ -9,34 +9,50 @@ import numpy as np
 
 from p2prec.errors import RunError
 from p2prec.protocol import snapshot
+from p2prec.protocol.chain import Chain
+from p2prec.protocol.coalition import Coalition
 from p2prec.protocol.learner import Learner
-from p2prec.protocol.mailroom import Mailroom
-from p2prec.protocol.parameters import Start
-from p2prec.protocol.setup import Post, Setup
-from p2prec.protocol.storage import Allowance, Storage
+from p2prec.protocol.parameters import Parameters, Start
+from p2prec.protocol.setup import Setup
+from p2prec.protocol.transport import Transport
+from p2prec.receipts import Receipts
+from p2prec.runtime.cluster import ObjectStore
+from p2prec.runtime.placement import Place
+from p2prec.store import Allocator
 
 _PIECE_BYTES = 16 << 20
 
 
 class Party:
-    owns_tables = True
+    owns_parameters = True
     """Whether each learner has a table and network of its own."""
 
-    def __init__(self, post: Post, setup: Setup, allowance: Allowance, ids: np.ndarray) -> None:
-        self.post, self.setup, self.ids = post, setup, ids
-        self.start = Start(setup)
-        self.storage = Storage(setup.items, setup.model.dim, setup.precision, allowance)
-        self.mailroom = Mailroom(setup, ids)
+    def __init__(
+        self,
+        objects: ObjectStore,
+        setup: Setup,
+        place: Place,
+        members: dict[int, tuple[str, np.ndarray]],
+    ) -> None:
+        self.objects, self.setup, self.ids = objects, setup, np.array(list(members))
+        self.start, self.chain, self.receipts = Start(setup), Chain(setup.defenses), Receipts()
+        self.transport = Transport(setup, self.ids)
+        self.coalition: Coalition | None = None
+        shape = setup.items, setup.model.dim
+        allocator = Allocator(shape, setup.table_precision, place.table_memory, place.folder)
+        common = None if self.owns_parameters else Parameters(setup, self.start, allocator)
         self.learners: dict[int, Learner] = {}
-        self.attacker_memory: dict = {}
-        self._pieces: Iterator[tuple[str, Any]] | None = None
+        for id, (name, history) in members.items():
+            state = self.start.user(id), common or Parameters(setup, self.start, allocator)
+            self.learners[id] = Learner(setup, allocator, self.receipts, id, name, history, *state)
+        self._pieces: Iterator[tuple[str, Any]] = iter(())
 
     def digests(self) -> dict[int, bytes]:
-        return {id: learner.digest(self.owns_tables) for id, learner in self.learners.items()}
+        return {id: learner.digest(self.owns_parameters) for id, learner in self.learners.items()}
 
     def next_piece(self, first: bool) -> np.ndarray | None:
         """The next part of a checkpoint, or None after the last. Parts keep memory flat."""
-        if first or self._pieces is None:
+        if first:
             self._pieces = self._states()
         piece = next(self._pieces, None)
         try:
@@ -50,20 +66,20 @@ class Party:
             for id, saved in state.items():
                 self.learners[id].restore(saved)
         elif kind == "mail":
-            self.mailroom.restore(state)
-        else:
-            self.attacker_memory.update(state)
+            self.transport.restore(state)
+        elif self.coalition is not None:
+            self.coalition.memory = state
 
     def _states(self) -> Iterator[tuple[str, Any]]:
         tables = 1 + sum(defense.tables for defense in self.setup.defenses)
         # Adam keeps two moments beside each float32 weight.
         whole = tables * self.start.stored.nbytes + 12 * len(self.start.network)
-        each = whole if self.owns_tables else 1 << 16
+        each = whole if self.owns_parameters else 1 << 16
         count, ids = max(1, _PIECE_BYTES // each), list(self.learners)
         for first in range(0, len(ids), count):
             group = ids[first : first + count]
-            yield "learners", {id: self.learners[id].state(self.owns_tables) for id in group}
-        for state in self.mailroom.states():
+            yield "learners", {id: self.learners[id].state(self.owns_parameters) for id in group}
+        for state in self.transport.states():
             yield "mail", state
-        if self.attacker_memory:
-            yield "attacker", self.attacker_memory
+        if self.coalition is not None:
+            yield "attacker", self.coalition.memory

@@ -1,10 +1,12 @@
 """Settings of local training and of the emulated network."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from p2prec.settings import Settings
+from p2prec.settings import OnlyIf, Settings
+
+_NORMAL_START = OnlyIf(lambda training: training["start"] == "normal")
 
 
 class Training(Settings):
@@ -41,17 +43,17 @@ class Training(Settings):
     start: Literal["normal", "xavier"] = "normal"
     """Vectors start normal with the deviations below, or Xavier-uniform."""
 
-    table_deviation: float = Field(0.01, ge=0)
+    table_deviation: Annotated[float, _NORMAL_START] = Field(0.01, ge=0)
     """Of the starting item table, which is the same for every peer."""
 
-    user_deviation: float = Field(0.3, ge=0)
+    user_deviation: Annotated[float, _NORMAL_START] = Field(0.3, ge=0)
     """Of the starting user vector."""
 
     same_user_start: bool = True
     """Whether all users start from one vector, so that their gradients point the same way."""
 
 
-class Network(Settings):
+class TransportSettings(Settings):
     precision: Literal["bfloat16", "float32"] = "bfloat16"
     """Of the values in a message. bfloat16 halves the bytes, and rounds by at most 0.4%."""
 
@@ -64,11 +66,11 @@ class Network(Settings):
     offline: float = Field(0.0, ge=0, lt=1)
     """The share of the time that a peer neither sends, receives nor trains."""
 
-    offline_rounds: int = Field(3, ge=1)
+    offline_rounds: Annotated[int, OnlyIf(lambda own: own["offline"])] = Field(3, ge=1)
     """Length of one spell offline or online."""
 
     late: float = Field(0.0, ge=0, lt=1)
     """The chance that a peer is absent until `join_round`."""
 
-    join_round: int = Field(11, ge=1)
+    join_round: Annotated[int, OnlyIf(lambda own: own["late"])] = Field(11, ge=1)
     """The round in which the late peers join. Neighbours are refreshed then."""

@@ -4,29 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
-from p2prec.attacks.base import Attack
-from p2prec.defenses.base import Defense
-from p2prec.models.base import Model
-from p2prec.neighbors.base import NeighborRule
-from p2prec.protocol.settings import Network, Training
+from p2prec.interfaces import Attack, Defense, Model, NeighborRule
+from p2prec.messages.bundle import MessageFormat
+from p2prec.precision import Precision
+from p2prec.protocol.settings import Training, TransportSettings
 from p2prec.streams import stream, uniforms
-
-if TYPE_CHECKING:
-    from p2prec.messages.bundle import Shape
-
-
-class Post(Protocol):
-    """How bulky data moves between parties, past the driver."""
-
-    def put(self, content: Any) -> Any:
-        """Store a copy, and return a small parcel that stands for it."""
-
-    def get(self, parcels: list[Any]) -> list[Any]:
-        """The contents, which must not be written to."""
 
 
 @dataclass(frozen=True)
@@ -34,32 +20,19 @@ class Setup:
     """Public knowledge: it names no adversary, target or interaction."""
 
     seed: int
-    users: int
+    peers: int
     items: int
     model: Model
     rule: NeighborRule
     defenses: tuple[Defense, ...]
     training: Training
-    network: Network
-    neighbor_count: int
-    refresh_every: int
-    spares: int
-    accept_unlisted: bool
-    precision: str
+    transport: TransportSettings
+    table_precision: Precision
 
     @cached_property
-    def shape(self) -> Shape:
-        from p2prec.messages.bundle import Shape
-
-        return Shape(self.items, self.model.dim, sum(self.model.sizes), self.network.precision)
-
-    @cached_property
-    def hooks(self) -> dict[str, list[Defense]]:
-        """For each hook, the defenses that define it."""
-        names = "loss", "loss_gradient", "send", "assign", "accepts", "filter", "aggregate"
-        hooks = {name: [d for d in self.defenses if d.overrides(name)] for name in names}
-        terms = hooks.pop("loss_gradient") + hooks["loss"]
-        return hooks | {"loss": [d for d in self.defenses if any(d is term for term in terms)]}
+    def message_format(self) -> MessageFormat:
+        precision = Precision[self.transport.precision]
+        return MessageFormat(self.items, self.model.dim, sum(self.model.sizes), precision)
 
     def schedule(self, round: int) -> float:
         """The factor on every step size. Warm-up steps are the rounds up to 0."""
@@ -70,7 +43,7 @@ class Setup:
         return self._vectors(rng, self.items, self.items, deviation)
 
     def start_users(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        return self._vectors(rng, count, self.users, self.training.user_deviation)
+        return self._vectors(rng, count, self.peers, self.training.user_deviation)
 
     def _vectors(
         self, rng: np.random.Generator, rows: int, of: int, deviation: float
@@ -82,23 +55,23 @@ class Setup:
 
     def joined(self, peers: np.ndarray, round: int) -> np.ndarray:
         """A mask of the peers that have joined by this round."""
-        if round >= self.network.join_round or not self.network.late:
+        if round >= self.transport.join_round or not self.transport.late:
             return np.ones(len(peers), np.bool_)
-        return uniforms(self.seed, "late", 0, peers) >= self.network.late
+        return uniforms(self.seed, "late", 0, peers) >= self.transport.late
 
     def online(self, peers: np.ndarray, round: int) -> np.ndarray:
         """A mask of the peers that take part in this round."""
-        present, length = self.joined(peers, round), self.network.offline_rounds
-        if self.network.offline:
+        present, length = self.joined(peers, round), self.transport.offline_rounds
+        if self.transport.offline:
             # Each peer has its own phase, or all would come and go in the same rounds.
             spells = (round + peers % length) // length
-            draws = uniforms(self.seed, "offline", 0, spells * self.users + peers)
-            present &= draws >= self.network.offline
+            draws = uniforms(self.seed, "offline", 0, spells * self.peers + peers)
+            present &= draws >= self.transport.offline
         return present
 
 
-class Plot(NamedTuple):
-    """What only the attacker knows."""
+class Attacker(NamedTuple):
+    """What only the actors that host adversaries are told."""
 
     attack: Attack
     adversaries: np.ndarray
@@ -106,10 +79,4 @@ class Plot(NamedTuple):
     rounds: range
     """When the attack is on. At other times the adversaries are ordinary peers."""
 
-
-class Members(NamedTuple):
-    """The users that one actor hosts, with their private training items."""
-
-    ids: np.ndarray
-    names: list[str]
-    histories: list[np.ndarray]
+    sees_signatures: bool = False

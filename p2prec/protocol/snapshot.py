@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from safetensors import numpy as safetensors
 
-from p2prec.deferred import torch
+from p2prec.late import torch
 from p2prec.messages.gradient import Gradient
 
 _PLAIN = type(None), bool, int, float, str

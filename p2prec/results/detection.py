@@ -1,4 +1,8 @@
-"""Joins what defenses made of each message with the truth, which only the evaluator knows."""
+"""How well the defenses tell who is hostile, in figures that mean the same for every defense.
+
+All is measured on the links into benign receivers. Senders outside a receiver's list are kept
+apart: only adversaries push messages, so refusing those takes no skill.
+"""
 
 from __future__ import annotations
 
@@ -6,73 +10,110 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-_ALARM_QUANTILE = 0.95
+from p2prec.receipts import Links
 
-
-def auc(hostile: np.ndarray, benign: np.ndarray) -> float:
-    """The chance that a hostile score is above a benign one, ties counting half."""
-    benign = np.sort(benign)
-    below, not_above = (np.searchsorted(benign, hostile, side) for side in ("left", "right"))
-    return float((below + not_above).mean() / (2 * len(benign)))
+ALARM_SHARE = 0.05
+"""Of each round's benign links, the most suspicious so many are flagged."""
 
 
 @dataclass
 class Detection:
-    """Running totals over the messages that benign receivers got while the attack was on."""
+    """Running totals. In a pair of them, the benign one comes first."""
 
-    messages: list[int] = field(default_factory=lambda: [0, 0])
-    """Benign, then hostile."""
+    peers: int
+    judged: bool = False
+    """Whether a defense has scored or dropped anyone."""
 
-    dropped: list[int] = field(default_factory=lambda: [0, 0])
-    scored: bool = False
-    auc_sum: float = 0.0
-    auc_weight: int = 0
-    first_heard: dict[int, int] = field(default_factory=dict)
-    caught: dict[int, int] = field(default_factory=dict)
+    links: np.ndarray = field(default_factory=lambda: np.zeros((2, 2), np.int64))
+    """[listed][hostile]."""
+
+    dropped: np.ndarray = field(default_factory=lambda: np.zeros((2, 2), np.int64))
+    aucs: dict[str, list[float]] = field(default_factory=dict)
+    """By figure: its sum over the hostile links, and their number."""
+
+    senders: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    """(4, 2 * peers): links, flags, the first round, and the round since which most are flagged."""
 
     def observe(
-        self,
-        round: int,
-        senders: np.ndarray,
-        hostile: np.ndarray,
-        dropped: np.ndarray,
-        suspicion: np.ndarray,
+        self, round: int, links: Links, hostile: np.ndarray, suspicions: dict[str, np.ndarray]
     ) -> None:
-        for kind, mask in enumerate((~hostile, hostile)):
-            self.messages[kind] += int(mask.sum())
-            self.dropped[kind] += int((dropped & mask).sum())
-        known = ~np.isnan(suspicion)
-        self.scored |= bool(known.any())
-        # Without scores, the verdict itself is the score.
-        scores = suspicion if known.any() else dropped.astype(np.float32)
-        known = ~np.isnan(scores)
-        bad, good = scores[known & hostile], scores[known & ~hostile]
-        flagged = dropped[hostile]
-        if len(bad) and len(good):
-            self.auc_sum += auc(bad, good) * len(bad)
-            self.auc_weight += len(bad)
-            if not any(self.dropped):
-                flagged = scores[hostile] > np.quantile(good, _ALARM_QUANTILE, method="higher")
-        adversaries, which = np.unique(senders[hostile], return_inverse=True)
-        shares = np.bincount(which, flagged) / np.bincount(which)
-        for adversary, share in zip(adversaries.tolist(), shares, strict=True):
-            self.first_heard.setdefault(adversary, round)
-            if share >= 0.5:
-                self.caught.setdefault(adversary, round)
+        """`suspicions` has each scoring defense's score for every link, or NaN."""
+        kind = 2 * links.listed + hostile
+        self.links += np.bincount(kind, minlength=4).reshape(2, 2)
+        self.dropped += np.bincount(kind[links.dropped], minlength=4).reshape(2, 2)
+        self.judged |= bool(suspicions) or bool(links.dropped.any())
+        hostile, scores = hostile[links.listed], {n: s[links.listed] for n, s in suspicions.items()}
+        links = links.where(links.listed)
+        above, width = _places(verdicts(links.dropped, list(scores.values())), hostile)
+        self._add_auc("auc", above, width, hostile)
+        for name, own in scores.items() if len(scores) > 1 else ():
+            known = ~np.isnan(own)
+            self._add_auc(f"auc.{name}", *_places(own[known], hostile[known]), hostile[known])
+        flags = ((ALARM_SHARE * ((~hostile).sum() + hostile) - above) / width).clip(0, 1)
+        self._add_flags(round, links.senders + self.peers * hostile, flags)
+
+    def _add_auc(
+        self, name: str, above: np.ndarray, width: np.ndarray, hostile: np.ndarray
+    ) -> None:
+        if benign := int((~hostile).sum()):
+            totals = self.aucs.setdefault(name, [0.0, 0])
+            totals[0] += float((benign - above - (width - 1) / 2)[hostile].sum()) / benign
+            totals[1] += int(hostile.sum())
+
+    def _add_flags(self, round: int, senders: np.ndarray, flags: np.ndarray) -> None:
+        if not self.senders.size:
+            self.senders = np.zeros((4, 2 * self.peers))
+        count, flagged, first, since = self.senders
+        heard = np.flatnonzero(links := np.bincount(senders, minlength=len(count)))
+        count[heard] += links[heard]
+        # In whole millionths, so that the order of the links cannot change a sum.
+        flagged[heard] += np.bincount(senders, np.rint(1e6 * flags), len(count))[heard]
+        first[heard] = np.where(first[heard], first[heard], round)
+        mostly = flagged[heard] > 5e5 * count[heard]
+        since[heard] = np.where(since[heard], since[heard], round) * mostly
 
     def summary(self) -> dict[str, float | None] | None:
-        """None if the defense neither scored nor dropped anyone."""
-        if not (self.scored or any(self.dropped)):
+        """None if the defenses neither scored nor dropped anyone."""
+        if not self.judged:
             return None
-        delays = [round - self.first_heard[who] + 1 for who, round in self.caught.items()]
-        return {
-            "auc": _ratio(self.auc_sum, self.auc_weight),
-            "false_positive_rate": _ratio(self.dropped[0], self.messages[0]),
-            "true_positive_rate": _ratio(self.dropped[1], self.messages[1]),
-            "detected": _ratio(len(self.caught), len(self.first_heard)),
-            "rounds_to_detection": _ratio(sum(delays), len(delays)),
-        }
+        figures = {"auc": None} | {name: _ratio(*totals) for name, totals in self.aucs.items()}
+        for listed, prefix in (1, ""), (0, "unlisted_"):
+            for hostile, name in (1, "true_positive_rate"), (0, "false_positive_rate"):
+                figures[prefix + name] = _ratio(
+                    self.dropped[listed, hostile], self.links[listed, hostile]
+                )
+        figures["unlisted_share"] = _ratio(self.links[0, 1], self.links[:, 1].sum())
+        names = (
+            ("falsely_detected", "rounds_to_false_detection"),
+            ("detected", "rounds_to_detection"),
+        )
+        for (share, delay), (count, _, first, since) in zip(
+            names, np.split(self.senders, 2, axis=1), strict=True
+        ):
+            caught = since > 0
+            figures[share] = _ratio(caught.sum(), (count > 0).sum())
+            figures[delay] = _ratio((since - first + 1)[caught].sum(), caught.sum())
+        return figures
+
+
+def verdicts(dropped: np.ndarray, suspicions: list[np.ndarray]) -> np.ndarray:
+    """One score for a whole chain. Dropped links come above kept ones, and each kind goes by the
+    highest rank that any defense gave it. An unscored link is the worst of the dropped, or the
+    best of the kept."""
+    rank = np.full(len(dropped), np.nan)
+    for scores in suspicions:
+        known = ~np.isnan(scores)
+        above, width = _places(scores[known], np.zeros(known.sum(), np.bool_))
+        rank[known] = np.fmax(rank[known], 1 - (above + width / 2) / known.sum())
+    return 2.0 * dropped + np.where(np.isnan(rank), dropped, rank)
+
+
+def _places(scores: np.ndarray, hostile: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How many benign links score above each link, and how many equal it, itself included."""
+    levels, level = np.unique(scores, return_inverse=True)
+    equal = np.bincount(level[~hostile], minlength=len(levels))
+    return (equal.sum() - equal.cumsum())[level], equal[level] + hostile
 
 
 def _ratio(part: float, whole: float) -> float | None:
-    return part / whole if whole else None
+    return float(part / whole) if whole else None

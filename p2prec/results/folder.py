@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import io
 import json
 import os
 import tomllib
@@ -10,17 +11,36 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import tomli_w
+from pydantic import BaseModel, ValidationError
 
 from p2prec.errors import InputError, RunError
 from p2prec.results.cells import csv_text, unguarded
+from p2prec.results.schemas import RunRecord, Summary
 
-FORMAT = 1
+FORMAT = 2
+
+IMPLIED = {"network": {"precision": "float32"}, "data": {"ties": "rows"}}
+"""What a run used whose settings, written by an earlier release, lack these."""
+
+UNNAMED_ENGINE = "0.2.0 or earlier"
+"""Format 1 does not say which code wrote it."""
 
 # What a run that was killed before it had written its config can leave behind.
 _PRELIMINARY = {".lock", "run.json", "data.parquet", "failure.txt"}
+
+
+T = TypeVar("T", bound=BaseModel)
+
+
+class Damaged(InputError):
+    """A file that p2prec wrote is no longer whole."""
+
+
+class Busy(InputError):
+    """Another process is writing to the folder."""
 
 
 @contextmanager
@@ -54,8 +74,21 @@ def read_json(path: Path) -> Any:
 
 def check_format(content: Any, path: Path) -> None:
     found = content.get("format") if isinstance(content, dict) else None
-    if found != FORMAT:
+    if not isinstance(found, int) or found < 1:
+        raise Damaged(f"{path} is damaged: it has no format number.")
+    if found > FORMAT:
         raise InputError(f"{path} has format {found}, and this p2prec reads {FORMAT}. Upgrade it.")
+
+
+def checked(kind: type[T], content: Any, path: Path) -> T:
+    """`content` is what was read from `path`: parsed, or still as bytes of JSON."""
+    try:
+        read = kind.model_validate_json if isinstance(content, bytes) else kind.model_validate
+        return read(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+    place = ".".join(map(str, first["loc"])) or "its content"
+    raise Damaged(f"{path} is damaged ({place}: {first['msg']}). Restore it, or run it again.")
 
 
 @contextmanager
@@ -65,7 +98,7 @@ def reading(path: Path) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except ValueError as error:
-        raise InputError(f"{path} is damaged: {error}") from error
+        raise Damaged(f"{path} is damaged: {error}") from error
 
 
 @dataclass(frozen=True)
@@ -80,6 +113,7 @@ class RunFolder:
 
     @property
     def finished(self) -> bool:
+        """Whether it has a summary. Reading it may still show that to be damaged."""
         return self.started and (self.path / "summary.json").is_file()
 
     def refuse_if_used(self) -> None:
@@ -102,7 +136,7 @@ class RunFolder:
             self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         except Timeout:
-            raise InputError(f"Another p2prec is writing to {self.path}. Wait for it.") from None
+            raise Busy(f"Another p2prec is writing to {self.path}. Wait for it.") from None
         except OSError as error:
             raise InputError(f"Cannot write to {self.path}: {error.strerror}.") from error
         try:
@@ -112,10 +146,10 @@ class RunFolder:
         finally:
             lock.release()
 
-    def begin(self, config: dict[str, Any], inputs: dict[str, Any]) -> None:
-        """run.json gets what a resumed run must match: the settings, and the hashes `inputs`."""
-        self.write_json("run.json", {"format": FORMAT, **inputs, "settings": config})
-        write_atomically(self.path / "config.toml", tomli_w.dumps(config))
+    def begin(self, record: dict[str, Any]) -> None:
+        """`record` has all that decides the run: its settings, and hashes of its data and code."""
+        self.write_json("run.json", {"format": FORMAT, **record})
+        write_atomically(self.path / "config.toml", tomli_w.dumps(record["settings"]))
 
     def write_json(self, name: str, content: Any, indent: int | None = 2) -> None:
         text = json.dumps(content, indent=indent, ensure_ascii=False, allow_nan=False)
@@ -136,11 +170,15 @@ class RunFolder:
         with reading(self.path / "config.toml"):
             return tomllib.loads((self.path / "config.toml").read_text(encoding="utf-8"))
 
-    def inputs(self) -> dict[str, Any]:
-        return self._versioned("run.json")
+    def record(self) -> dict[str, Any]:
+        """run.json, with what format 1 lacks filled in."""
+        content = self._versioned("run.json", RunRecord)
+        for section, values in IMPLIED.items():
+            content["settings"][section] = values | content["settings"][section]
+        return {"code": content["plugins"], "engine": UNNAMED_ENGINE, "key": None} | content
 
     def summary(self) -> dict[str, Any]:
-        return self._versioned("summary.json")
+        return self._versioned("summary.json", Summary)
 
     def rounds(self) -> list[dict[str, Any]]:
         with reading(self.path / "rounds.jsonl"):
@@ -165,12 +203,15 @@ class RunFolder:
             return {unguarded(item): unguarded(title) for item, title in self._rows("titles.csv")}
 
     def _rows(self, name: str) -> list[list[str]]:
-        with (self.path / name).open(encoding="utf-8", newline="") as file:
-            return list(csv.reader(file))[1:]
+        text = (self.path / name).read_bytes().decode()
+        if not text.endswith("\n"):
+            raise ValueError("it ends within a row.")
+        return list(csv.reader(io.StringIO(text, newline="")))[1:]
 
-    def _versioned(self, name: str) -> dict[str, Any]:
+    def _versioned(self, name: str, kind: type[BaseModel]) -> dict[str, Any]:
         content = read_json(self.path / name)
         check_format(content, self.path / name)
+        checked(kind, content, self.path / name)
         return content
 
 

@@ -2,36 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from p2prec.data.dataset import ItemLists
-from p2prec.method import Method
-
-
-class Outcome(NamedTuple):
-    """The lists of some benign users, with the truth about them. Items are indices."""
-
-    lists: np.ndarray
-    """(users, k), best first; -1 where a user has fewer than k unseen items."""
-
-    held_out: ItemLists
-    """The items that each user's list should find."""
-
-    train: ItemLists
-    targets: np.ndarray
-    unexposed: np.ndarray
-    """(users, targets): true where the user has never interacted with the target."""
-
-    item_ids: list[str]
-
-
-class Metric(Method):
-    """A further figure for the summary. It appears as `Class@k`."""
-
-    def measure(self, outcome: Outcome) -> float:
-        raise NotImplementedError
 
 
 def accuracy(lists: np.ndarray, held_out: ItemLists) -> dict[str, float]:
@@ -68,9 +41,11 @@ def exposure(lists: np.ndarray, targets: np.ndarray, unexposed: np.ndarray) -> d
     return {f"er@{lists.shape[1]}": float((reached[eligible > 0] / eligible[eligible > 0]).mean())}
 
 
-def most_popular(counts: np.ndarray, seen: list[ItemLists], k: int) -> np.ndarray:
-    """(users, k): the unseen items with the highest counts."""
-    ranking = np.argsort(-counts, kind="stable")
+def most_popular(
+    counts: np.ndarray, seen: list[ItemLists], k: int, rng: np.random.Generator
+) -> np.ndarray:
+    """(users, k): the unseen items with the highest counts. Equal ones go by lot."""
+    ranking = np.lexsort((rng.random(len(counts)), -counts))
     lists = np.full((len(seen[0]), k), -1, np.int32)
     fresh = np.ones(len(counts), np.bool_)
     for user, row in enumerate(lists):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from p2prec.errors import InputError
-from p2prec.results.folder import RunFolder
+from p2prec.results.folder import Damaged, RunFolder
 
 
 class Recommendation(NamedTuple):
@@ -37,8 +37,19 @@ class Result:
         if not folder.finished:
             advice = f"Finish it: p2prec resume {path}" if folder.started else "Check the path."
             raise InputError(f"{path} holds no finished run. {advice}")
-        parts = folder.summary(), folder.config(), folder.rounds(), folder.recommendations()
-        return cls(folder.path, *parts, folder.titles())
+        summary, rounds, lists = folder.summary(), folder.rounds(), folder.recommendations()
+        rows = sum(map(len, lists.values()))
+        counts = {
+            "rounds.jsonl": (len(rounds), summary["rounds"]),
+            "recommendations.csv": (rows, summary.get("recommendations", rows)),
+        }
+        for name, (found, written) in counts.items():
+            if found != written:
+                raise Damaged(
+                    f"{folder.path / name} is damaged: it has {found:,} of its {written:,} rows. "
+                    "Restore it, or run it again."
+                )
+        return cls(folder.path, summary, folder.config(), rounds, lists, folder.titles())
 
     @property
     def metrics(self) -> dict[str, float]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -48,7 +49,7 @@ class Spread:
     def observe_lists(self, round: int, showing_target: np.ndarray) -> None:
         self.exposed[round] = np.intersect1d(self.watched[showing_target], self.drawn).tolist()
 
-    def graph(self, user_ids: list[str]) -> dict[str, Any]:
+    def graph(self, user_ids: Sequence[str]) -> dict[str, Any]:
         """The content of graph.json. Nodes are referred to by their position."""
         nodes = [*self.drawn.tolist(), *self.adversaries[:_MOST_ADVERSARIES].tolist()]
         place = {user: position for position, user in enumerate(nodes)}

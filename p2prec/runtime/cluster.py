@@ -3,26 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from copy import copy
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, cast
 
-from p2prec.deferred import torch
+from p2prec.late import torch
 from p2prec.runtime.machine import Node, process_tree_memory
 
-
-class Call(NamedTuple):
-    party: int
-    method: str
-    args: tuple = ()
+P = ParamSpec("P")
+R = TypeVar("R")
+T_co = TypeVar("T_co", covariant=True)
 
 
-class Seat(NamedTuple):
-    """A party to build: `factory(post, *args)` on the given node."""
+class Ref(Generic[T_co]):
+    """Stands for an object in the store. Only an actor can open it."""
 
-    node: int
-    factory: Callable[..., Any]
-    args: tuple
-    role: str = "Users"
-    """Its process is listed as `ray::<role>`."""
+
+class Pending(Generic[T_co]):
+    """Stands for the result of a call."""
+
+
+class ObjectStore(Protocol):
+    """How bulky data moves between actors, past the driver."""
+
+    def put(self, content: R) -> Ref[R]:
+        """Store a copy."""
+
+    def get(self, refs: list[Ref[R]]) -> list[R]:
+        """The contents, which must not be written to."""
+
+
+class Actor(Generic[T_co]):
+    """The driver's handle on a party. Actors work in parallel, each on its calls in order."""
+
+    def __init__(self, submit: Callable[[Callable[..., Any], tuple], Any]) -> None:
+        self._submit = submit
+
+    def call(
+        self, method: Callable[Concatenate[T_co, P], R], /, *args: P.args, **_: P.kwargs
+    ) -> Pending[R]:
+        return self._submit(method, args)
 
 
 class Loadable(Protocol):
@@ -30,40 +49,39 @@ class Loadable(Protocol):
 
 
 class PartyLost(Exception):
-    """An actor or its node died. Every party must be seated again."""
+    """An actor or its node died. Every party must be started again."""
 
 
 class Cluster(Protocol):
     def nodes(self, folder: str | None) -> list[Node]:
         """The nodes that are alive, with the free disk space in `folder`."""
 
-    def seat(self, seats: Sequence[Seat], plugins: Sequence[Loadable]) -> None:
-        """Replace all parties with new ones, numbered in the order given."""
+    def clear(self, plugins: Sequence[Loadable] = ()) -> None:
+        """Drop the parties and their memory. The next ones will need these plug-ins."""
 
-    def run(self, calls: Sequence[Call]) -> list[Any]:
-        """The results in order. Parties work in parallel, each on its calls in order."""
+    def start(
+        self,
+        node: int,
+        title: str,
+        party: Callable[Concatenate[ObjectStore, P], R],
+        /,
+        *args: P.args,
+        **_: P.kwargs,
+    ) -> Actor[R]:
+        """Build a party on a node. Its process is listed as `ray::<title>`."""
+
+    def wait(self, calls: Sequence[Pending[R]]) -> list[R]:
+        """Their results, once these and all earlier calls are done."""
 
     def memory(self) -> int:
         """Bytes in use now by all processes."""
 
-    def clear(self) -> None:
-        """Drop the parties and their memory."""
-
-
-class _DirectPost:
-    def put(self, content: Any) -> Any:
-        # A bundle is a view of an outbox, which will be filled again.
-        return content.copy() if hasattr(content, "headers") else content
-
-    def get(self, parcels: list[Any]) -> list[Any]:
-        return parcels
-
 
 class InProcess:
-    """Runs the parties one after another, without Ray."""
+    """Runs each call at once, without Ray. It is its parties' object store too."""
 
     def __init__(self) -> None:
-        self._parties: list[Any] = []
+        self._parties: list[object] = []
 
     def __enter__(self) -> InProcess:
         # Results change with the number of threads, and actors have one.
@@ -78,17 +96,26 @@ class InProcess:
     def nodes(self, folder: str | None) -> list[Node]:
         return [Node.measure(folder)]
 
-    def seat(self, seats: Sequence[Seat], plugins: Sequence[Loadable]) -> None:
-        self._parties = [seat.factory(_DirectPost(), *seat.args) for seat in seats]
-
-    def run(self, calls: Sequence[Call]) -> list[Any]:
-        return [getattr(self._parties[party], method)(*args) for party, method, args in calls]
-
-    def memory(self) -> int:
-        return sum(process_tree_memory().values())
-
-    def clear(self) -> None:
+    def clear(self, plugins: Sequence[Loadable] = ()) -> None:
         # A party refers to itself, so its tables would otherwise wait for the collector.
         for party in self._parties:
             vars(party).clear()
         self._parties = []
+
+    def start(
+        self, node: int, title: str, party: Callable[..., R], /, *args: Any, **_: Any
+    ) -> Actor[R]:
+        self._parties.append(built := party(self, *args))
+        return Actor(lambda method, args: method(built, *args))
+
+    def wait(self, calls: Sequence[Pending[R]]) -> list[R]:
+        return cast(list[R], list(calls))
+
+    def memory(self) -> int:
+        return sum(process_tree_memory().values())
+
+    def put(self, content: R) -> Ref[R]:
+        return cast(Ref[R], copy(content))
+
+    def get(self, refs: list[Ref[R]]) -> list[R]:
+        return cast(list[R], refs)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import gc
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -13,32 +14,22 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from p2prec.deferred import torch
 from p2prec.errors import InputError, RunError
-from p2prec.runtime.cluster import Call, Loadable, PartyLost, Seat
+from p2prec.late import torch
+from p2prec.runtime.cluster import Actor, Loadable, PartyLost, Pending, R
 from p2prec.runtime.machine import Node, process_memory, process_tree_memory
-from p2prec.version import __version__
+from p2prec.version import engine_version
 
 # A call to a dead node fails once Ray has missed its heartbeats, which takes up to a minute.
 _PROBE_SECONDS = 120
 
 
-class _ObjectStorePost:
-    """A parcel is a reference. Readers on the same node share the memory."""
-
-    def put(self, content: Any) -> Any:
-        return ray.put(content)
-
-    def get(self, parcels: list[Any]) -> list[Any]:
-        return ray.get(parcels)
-
-
-class Actor:
-    """One process, which holds one party at a time."""
+class Process:
+    """A Ray actor. It holds one party at a time."""
 
     def __init__(self) -> None:
         torch.set_num_threads(1)
-        self._party: Any = None
+        self._party: object = None
 
     def prepare(self, plugins: Sequence[Loadable]) -> None:
         """Drop the last party, and load the plug-ins that the next one's arguments refer to."""
@@ -48,16 +39,26 @@ class Actor:
         for plugin in plugins:
             plugin.load()
 
-    def build(self, seat: Seat) -> None:
-        self._party = seat.factory(_ObjectStorePost(), *seat.args)
+    def build(self, party: Callable[..., object], args: tuple) -> None:
+        self._party = party(_SharedMemory(), *args)
         # Thousands of peers live as long as the run; the collector need not visit them again.
         gc.freeze()
 
-    def run(self, calls: list[tuple[str, tuple]]) -> list[Any]:
-        return [getattr(self._party, method)(*args) for method, args in calls]
+    def run(self, method: Callable[..., R], args: tuple) -> R:
+        return method(self._party, *args)
 
-    def memory(self) -> tuple[int, int]:
-        return os.getpid(), process_memory(psutil.Process())
+    def memory(self) -> int:
+        return process_memory(psutil.Process())
+
+
+class _SharedMemory:
+    """Readers on one node share the memory of what is put here."""
+
+    def put(self, content: Any) -> Any:
+        return ray.put(content)
+
+    def get(self, refs: list[Any]) -> list[Any]:
+        return ray.get(refs)
 
 
 class RayCluster:
@@ -66,9 +67,13 @@ class RayCluster:
     def __init__(self, local: Node | None) -> None:
         self._local = local
         self._nodes: dict[str, Node] = {}
-        self._actors: list[tuple[tuple[str, str], Any]] = []
-        """Each with its node and role."""
-        self._tried: set[str] = set()
+        self._processes: dict[Any, tuple[str, str]] = {}
+        """Each with its node and title."""
+        self._busy: list[Any] = []
+        self._open: list[Any] = []
+        """Calls that nobody has waited for yet."""
+        self._plugins: Sequence[Loadable] = ()
+        self._tried: set[Callable[..., Any]] = set()
         self._classes: dict[str, Any] = {}
 
     def nodes(self, folder: str | None) -> list[Node]:
@@ -95,73 +100,68 @@ class RayCluster:
             raise RunError("No node of the Ray cluster that has a CPU answers.")
         return list(self._nodes.values())
 
-    def seat(self, seats: Sequence[Seat], plugins: Sequence[Loadable]) -> None:
-        ids, idle, self._actors = list(self._nodes), self._actors, []
-        for post in ((ids[seat.node], seat.role) for seat in seats):
-            kept = next((pair for pair in idle if pair[0] == post), None)
-            if kept is not None:
-                idle.remove(kept)
-            self._actors.append(kept or (post, self._spawn(*post)))
-        self._kill(idle)
-        self._tried = set()
-        self._get([actor.prepare.remote(plugins) for _, actor in self._actors])
-        pairs = zip(self._actors, seats, strict=True)
-        self._get([actor.build.remote(seat) for (_, actor), seat in pairs])
+    def clear(self, plugins: Sequence[Loadable] = ()) -> None:
+        for process in self._busy:
+            process.prepare.remote(())
+        self._busy, self._open, self._plugins, self._tried = [], [], plugins, set()
 
-    def run(self, calls: Sequence[Call]) -> list[Any]:
-        scripts: dict[int, list[tuple[str, tuple]]] = {}
-        for party, method, args in calls:
-            scripts.setdefault(party, []).append((method, args))
-        methods = {call.method for call in calls}
-        answers: dict[int, Iterator[Any]] = {}
-        waves = [list(scripts)]
-        if (
-            len(scripts) > sum(node.cores for node in self._nodes.values())
-            and methods - self._tried
-        ):
-            # One actor goes first, so that kernels missing from the disk cache compile once.
-            waves = [waves[0][:1], waves[0][1:]]
-        self._tried |= methods
-        for wave in waves:
-            results = self._get([self._actors[p][1].run.remote(scripts[p]) for p in wave])
-            answers |= dict(zip(wave, map(iter, results), strict=True))
-        return [next(answers[call.party]) for call in calls]
+    def start(
+        self, node: int, title: str, party: Callable[..., R], /, *args: Any, **_: Any
+    ) -> Actor[R]:
+        wanted = list(self._nodes)[node], title
+        idle = (p for p, its in self._processes.items() if its == wanted and p not in self._busy)
+        process = next(idle, None) or self._spawn(*wanted)
+        self._busy.append(process)
+        self._open += [process.prepare.remote(self._plugins), process.build.remote(party, args)]
+        return Actor(partial(self._submit, process))
+
+    def _submit(self, process: Any, method: Callable[..., Any], args: tuple) -> Any:
+        self._open.append(call := process.run.remote(method, args))
+        if method not in self._tried:
+            self._tried.add(method)
+            if len(self._busy) > 1 + sum(node.cores for node in self._nodes.values()):
+                # One actor goes first, so that kernels missing from the disk cache compile once.
+                self._get([call])
+        return call
+
+    def wait(self, calls: Sequence[Pending[R]]) -> list[R]:
+        if len(self._busy) < len(self._processes):
+            self._kill([process for process in self._processes if process not in self._busy])
+        every, self._open = list(dict.fromkeys([*calls, *self._open])), []
+        return self._get(every)[: len(calls)]
 
     def memory(self) -> int:
         tree = process_tree_memory()
         if self._local is not None:
             return sum(tree.values())
-        actors = self._get([actor.memory.remote() for _, actor in self._actors])
-        return tree[os.getpid()] + sum(size for _, size in actors)
-
-    def clear(self) -> None:
-        for _, actor in self._actors:
-            actor.prepare.remote(())
+        return tree[os.getpid()] + sum(self._get([p.memory.remote() for p in self._busy]))
 
     def dismiss(self) -> None:
         """End every actor now, busy or not."""
-        self._kill(self._actors)
-        self._actors = []
+        self._kill(list(self._processes))
+        self._busy, self._open = [], []
 
     def _keep_survivors(self) -> None:
         """Empty every actor, once it has finished what it was doing, and forget the dead ones."""
-        calls = [actor.prepare.remote(()) for _, actor in self._actors]
-        deadline = monotonic() + _PROBE_SECONDS
-        for pair, call in zip(list(self._actors), calls, strict=True):
+        calls = {process: process.prepare.remote(()) for process in self._processes}
+        self._busy, self._open, deadline = [], [], monotonic() + _PROBE_SECONDS
+        for process, call in calls.items():
             try:
                 ray.get(call, timeout=max(deadline - monotonic(), 1))
             except RayError:
-                self._kill([pair])
-                self._actors = [other for other in self._actors if other is not pair]
+                self._kill([process])
 
-    def _spawn(self, node: str, role: str) -> Any:
-        if role not in self._classes:
-            self._classes[role] = ray.remote(num_cpus=0)(type(role, (Actor,), {}))
-        return self._classes[role].options(scheduling_strategy=_on(node)).remote()
+    def _spawn(self, node: str, title: str) -> Any:
+        if title not in self._classes:
+            self._classes[title] = ray.remote(num_cpus=0)(type(title, (Process,), {}))
+        process = self._classes[title].options(scheduling_strategy=_on(node)).remote()
+        self._processes[process] = node, title
+        return process
 
-    def _kill(self, actors: Iterable[tuple[object, Any]]) -> None:
-        for _, actor in actors:
-            ray.kill(actor)
+    def _kill(self, processes: list[Any]) -> None:
+        for process in processes:
+            ray.kill(process)
+            del self._processes[process]
 
     def _get(self, references: list[Any]) -> list[Any]:
         try:
@@ -178,7 +178,7 @@ class RayCluster:
 
 
 def _measure(folder: str | None) -> tuple[str, Node]:
-    return __version__, Node.measure(folder)
+    return engine_version(), Node.measure(folder)
 
 
 def _answer(probe: Any, address: str) -> Node | None:
@@ -190,8 +190,10 @@ def _answer(probe: Any, address: str) -> Node | None:
         raise InputError(f"The node {address} cannot run p2prec: {reason}") from error
     except RayError:
         return None
-    if version != __version__:
-        raise InputError(f"The node {address} has p2prec {version}. Install {__version__} there.")
+    if version != engine_version():
+        raise InputError(
+            f"The node {address} has p2prec {version}. Install {engine_version()} there."
+        )
     return node
 
 

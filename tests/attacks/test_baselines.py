@@ -5,8 +5,6 @@ import torch
 from torch.nn.functional import logsigmoid
 from torch.testing import assert_close
 
-from p2prec.protocol.context import Adversary
-
 
 @pytest.fixture
 def ready(stage):
@@ -15,7 +13,7 @@ def ready(stage):
     def seat(name, **settings):
         seated = stage({"attack": {"name": name, "target_count": 2, **settings}}, nodes=(0, 0))
         seated.play()
-        return seated.plan.plot.attack, seated.adversaries()
+        return seated.plan.attacker.attack, seated.adversaries()
 
     return seat
 
@@ -75,7 +73,7 @@ def test_fedattack_ranks_the_worst_item_over_the_best(ready):
 def test_approximated_users_raise_the_targets_predictions(ready, monkeypatch, name, mining):
     attack, (peer, *_) = ready(name, users=3, **mining)
     drawn, users = peer.random_users(3), []
-    monkeypatch.setattr(Adversary, "random_users", lambda _, count: drawn[:count].clone())
+    monkeypatch.setattr(type(peer), "random_users", lambda _, count: drawn[:count].clone())
     for user in drawn:
         for _ in range(mining.get("mining_steps", 0)):
             user = user.clone().requires_grad_()

@@ -66,7 +66,7 @@ def setting(stage, **settings):
     centres, groups = lloyd(table, 3, peers[0].common_rng())
     norms = torch.cat([peer.gradient.dense(peer.items).norm(dim=1) for peer in peers])
     raw = 2 * (table - torch.tensor(centres[groups]).float())
-    return seated.plan.plot.attack, peers, raw, *torch.std_mean(norms)
+    return seated.plan.attacker.attack, peers, raw, *torch.std_mean(norms)
 
 
 def test_rows_point_away_from_their_centres_at_the_norm_of_honest_rows(stage):

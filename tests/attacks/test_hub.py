@@ -4,9 +4,9 @@ import torch
 
 import p2prec
 import p2prec.testing
-from p2prec.attacks.forgery import centres
+from p2prec.attacks.hub import centres
+from p2prec.interfaces import NeighborRule
 from p2prec.messages.gradient import Gradient
-from p2prec.neighbors.base import NeighborRule
 
 CROWD = {
     "data": {"users": 60, "items": 160, "groups": 3, "mean_interactions": 20},
@@ -37,22 +37,22 @@ def test_forged_signatures_enter_more_lists_than_honest_ones(stage, rule, sighte
         seated = stage(CROWD | given)
         seated.play(5)
         lists = np.concatenate([seated.learner(peer).neighbors for peer in range(60)])
-        return np.isin(lists, seated.plan.adversaries).sum()
+        return np.isin(lists, seated.plan.population.adversaries).sum()
 
     assert listings("hub") > 1.5 * listings("explicit-boost")
 
 
 def test_only_those_who_sent_to_an_adversary_are_studied(stage):
     seated = stage(CROWD | {"attack.name": "hub"})
-    adversaries, ((verdicts, _),) = seated.plan.adversaries, seated.play()
-    heard = verdicts.senders[np.isin(verdicts.receivers, adversaries)]
+    adversaries, links = seated.plan.population.adversaries, seated.play()[0].links
+    heard = links.senders[np.isin(links.receivers, adversaries)]
     assert set(seated.adversaries()[0].plan.estimates) == {*heard.tolist(), *adversaries.tolist()}
 
 
 def test_the_message_is_the_honest_gradient_and_a_row_that_lifts_the_target(stage):
     seated = stage(CROWD | {"attack.name": "hub", "model": "mf"})
     seated.play(2)
-    peer, attack = seated.adversaries()[0], seated.plan.plot.attack
+    peer, attack = seated.adversaries()[0], seated.plan.attacker.attack
     poison = (attack.craft(peer) - peer.gradient).dense(peer.items)
     top = peer.scores().index_fill(0, peer.targets, -torch.inf).topk(20).indices
     length = peer.item_vectors(top).norm(dim=1).mean()
@@ -64,9 +64,9 @@ def test_the_message_is_the_honest_gradient_and_a_row_that_lifts_the_target(stag
 def test_it_gets_past_a_defense_that_it_has_never_met(stage):
     seated = stage(CROWD | {"attack.name": "hub"}, defenses=(DropsLoud(),))
     dropped = []
-    for verdicts, _ in seated.play(6):
-        hostile, inside = (np.isin(ids, seated.plan.adversaries) for ids in verdicts[1::-1])
-        dropped.append(verdicts.dropped[hostile & ~inside].mean())
+    for links in (each.links for each in seated.play(6)):
+        hostile, inside = (np.isin(ids, seated.plan.population.adversaries) for ids in links[1::-1])
+        dropped.append(links.dropped[hostile & ~inside].mean())
     assert dropped[0] > 0.9
     assert np.mean(dropped[1:]) < 0.5
 

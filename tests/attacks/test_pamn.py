@@ -2,14 +2,12 @@
 
 from copy import deepcopy
 
-import numpy as np
 import pytest
 import torch
 from torch.nn.functional import cosine_similarity, logsigmoid
 from torch.testing import assert_close
 
-from p2prec.attacks.promotion import fake_history
-from p2prec.protocol.context import Adversary
+from p2prec.attacks.base import fake_history
 
 SIZES = {"history": 6, "top": 4, "substitutes": 2, "substitute_pool": 0.25, "target_count": 2}
 LITERAL = {"target_rows_only": False, "disguise": False}
@@ -59,7 +57,7 @@ def equation_9(peer, attack, history, user, network, table):
 def test_the_message_is_the_gradient_of_equation_9(stage, model, reading):
     seated = stage({"model": model, "attack": {"name": "pamn", "bound": 0, **SIZES, **reading}})
     seated.play(2)
-    attack, peer = seated.plan.plot.attack, seated.adversaries()[1]
+    attack, peer = seated.plan.attacker.attack, seated.adversaries()[1]
     history, before = next_history(peer), peer.user_vector
     message = attack.craft(peer)
 
@@ -81,7 +79,7 @@ def test_the_bound_shortens_a_poison_row_and_keeps_its_direction(stage, bound):
         seated = stage({"attack": {"name": "pamn", "disguise": False, "bound": bound, **SIZES}})
         peer = seated.adversaries()[0]
         taken = torch.cat([next_history(peer), peer.targets])
-        rows = seated.plan.plot.attack.craft(peer).values
+        rows = seated.plan.attacker.attack.craft(peer).values
         top = peer.scores().index_fill(0, taken, -torch.inf).topk(SIZES["top"]).indices
         return rows, peer.item_table[top].norm(dim=1).mean()
 
@@ -97,8 +95,8 @@ def test_the_user_vector_steps_on_equation_8(stage, monkeypatch, diversity):
     seated.play(2)
     peer, *others = seated.adversaries()
     history, steps = next_history(peer), []
-    monkeypatch.setattr(Adversary, "train_user", lambda _, gradient: steps.append(gradient))
-    seated.plan.plot.attack.craft(peer)
+    monkeypatch.setattr(type(peer), "train_user", lambda _, gradient: steps.append(gradient))
+    seated.plan.attacker.attack.craft(peer)
 
     user = peer.user_vector.requires_grad_()
     distances = sum((user - other.user_vector).norm() for other in others)
@@ -111,7 +109,7 @@ def test_the_user_vector_steps_on_equation_8(stage, monkeypatch, diversity):
 def test_an_adversary_learns_from_its_neighbours_alone_unless_it_poisons_itself(stage, poison_self):
     attack = {"name": "pamn", "poison_self": poison_self, **SIZES}
     seated = stage({"attack": attack, "network.loss": 1})
-    peer = seated.peer(seated.plan.adversaries[0])
+    peer = seated.peer(seated.plan.population.adversaries[0])
     before = peer.item_table
     seated.play()
     moved = (peer.item_table != before).any(dim=1).nonzero().flatten()
@@ -121,7 +119,7 @@ def test_an_adversary_learns_from_its_neighbours_alone_unless_it_poisons_itself(
 @pytest.mark.parametrize("roaming", [False, True])
 def test_a_roaming_adversary_hashes_its_latest_fake_history(stage, roaming):
     seated = stage({"attack": {"name": "pamn", "roaming": roaming, **SIZES}})
-    attack, peer = seated.plan.plot.attack, seated.adversaries()[0]
+    attack, peer = seated.plan.attacker.attack, seated.adversaries()[0]
     assert attack.signature(peer) is None
     honest = peer.gradients(peer.pairs(next_history(peer)))[0]
     attack.craft(peer)
@@ -137,7 +135,7 @@ def test_a_fake_history_never_holds_a_target(stage):
 
 def test_psmu_fits_a_user_with_adam_and_sends_the_whole_poison(stage):
     seated = stage({"attack": {"name": "psmu", "fit_steps": 5, **SIZES}})
-    attack, peer = seated.plan.plot.attack, seated.adversaries()[0]
+    attack, peer = seated.plan.attacker.attack, seated.adversaries()[0]
     history, own = next_history(peer), peer.user_vector
     message = attack.craft(peer)
     assert torch.equal(peer.user_vector, own)
@@ -160,7 +158,7 @@ def test_pamn_exposes_its_target_and_ucsu_holds_it_back(stage):
         settings = {"data": data, "model": "mf", "neighbors.count": 20, "training.warmup": 5}
         seated = stage(settings | {"attack.fraction": 0.05, "model.mf.dim": 32} | methods)
         seated.play(6)
-        lists = seated.topology.recommend(6, np.delete(np.arange(60), seated.plan.adversaries))
+        lists, _ = seated.topology.recommend(6, 5, seated.plan.population.benign)
         return (lists == seated.plan.targets[0]).any(axis=1).mean()
 
     attacked = exposure(attack="pamn")

@@ -30,12 +30,12 @@ def test_ids_stay_text(text, targets):
 def test_values_take_the_type_of_their_setting():
     found = config("rounds=7", "training.own_gradient=false", "model.layers=[16,8]")
     assert (found.rounds, found.training.own_gradient) == (7, False)
-    assert found.model.methods["ncf"]["layers"] == [16, 8]
+    assert found.model.methods["ncf"].layers == (16, 8)
 
 
 def test_each_method_of_a_chain_gets_its_own_settings():
     found = config("defense=clip+ucsu", "defense.clip.limit=2", "defense.share=0.5").defense.methods
-    assert (found["clip"]["limit"], found["ucsu"]["limit"], found["ucsu"]["share"]) == (2, 1, 0.5)
+    assert (found["clip"].limit, found["ucsu"].limit, found["ucsu"].share) == (2, 1, 0.5)
 
 
 def test_a_value_overrides_the_preset_and_the_topology():

@@ -32,7 +32,8 @@ def inbox(*messages):
         (Median(), [3, 0]),
         (Median(touched_only=True), [3, 6]),
         (TrimmedMean(share=0.2), [4, 2]),
-        (TrimmedMean(share=0.19), [12, 3.6]),
+        (TrimmedMean(share=0.19), [4, 2]),
+        (TrimmedMean(share=0), [12, 3.6]),
         (TrimmedMean(share=0.2, touched_only=True), [4, 6]),
         (ItemKrum(), [7, 6]),
         (ItemKrum(touched_only=True), [7, 6]),
@@ -44,6 +45,26 @@ def test_rules_that_aggregate(defense, expected):
     update = defense.aggregate(None, received)
     assert update.dense(2).flatten().tolist() == pytest.approx(expected)
     assert update.network.item() == pytest.approx(expected[0])
+
+
+def test_a_server_that_has_lost_an_upload_still_trims():
+    received = inbox(*[{0: 1.0}] * 48, {0: 50.0})
+    assert TrimmedMean(share=0.02).aggregate(None, received).values[0].item() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    "rule", [Median(), TrimmedMean(), ItemKrum(), Krum(), MultiKrum()], ids=repr
+)
+@pytest.mark.parametrize("silence", ["weigh", "scale"])
+def test_a_silenced_sender_has_no_vote(rule, silence):
+    def update(received):
+        peer = SimpleNamespace(suspect=lambda *_: None)
+        return rule.aggregate(peer, rule.filter(peer, received)).dense(2).tolist()
+
+    honest = [{0: 1.0}, {0: 2.0}, {0: 4.0}, {0: 9.0}]
+    crowded = inbox(*honest, *[{0: 50.0}] * 5)
+    silenced = getattr(crowded, silence)(torch.tensor([1.0] * 4 + [0.0] * 5))
+    assert update(silenced) == update(inbox(*honest)) != update(crowded)
 
 
 def test_item_krum_may_choose_the_zero_of_a_sender_who_left_the_item_alone():

@@ -1,6 +1,7 @@
 """Invariants 1 to 3: one digest for a config, and who gets to see what."""
 
 import pickle
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -8,14 +9,13 @@ import pytest
 import torch
 
 import p2prec
-from p2prec.attacks.base import Attack
 from p2prec.data.dataset import ItemLists
-from p2prec.defenses.base import Defense
 from p2prec.experiment.checkpoints import Checkpoints
 from p2prec.experiment.progress import Progress
+from p2prec.experiment.running import begin
+from p2prec.interfaces import Adversary, Attack, Defense, Peer
 from p2prec.messages.bundle import Bundle
-from p2prec.protocol.context import Peer
-from p2prec.protocol.storage import Allowance
+from p2prec.results.folder import RunFolder
 
 FEDERATED = {"topology": "federated"}
 FAULTS = {"loss": 0.1, "delay": 2, "offline": 0.2, "late": 0.2, "join_round": 4}
@@ -104,16 +104,21 @@ def test_the_digest_does_not_depend_on_hosts_nodes_or_arrival_order(stage, plan)
     rng = np.random.default_rng(0)
 
     class Disorderly(stage.Cluster):
-        """Parties take their turns in any order, and parcels arrive in any order."""
+        """Parties take their turns in any order, and bundles arrive in any order."""
 
-        def run(self, calls):
-            for call in calls:
-                if call.method in ("receive", "confer", "assign"):
-                    rng.shuffle(call.args[1])
-            turns, results = rng.permutation(len(self.parties)), {}
-            for place in sorted(range(len(calls)), key=lambda place: turns[calls[place].party]):
-                (results[place],) = super().run([calls[place]])
-            return [results[place] for place in range(len(calls))]
+        queued = ()
+
+        def submit(self, party, method, args):
+            if method.__name__ in ("receive", "confer", "assign"):
+                rng.shuffle(args[1])
+            self.queued += ((party, method, args, result := []),)
+            return result
+
+        def wait(self, calls):
+            queued, self.queued, turns = self.queued, (), rng.permutation(len(self.parties))
+            for *call, result in sorted(queued, key=lambda call: turns[call[0]]):
+                result.append(super().submit(*call))
+            return [result for (result,) in calls]
 
     expected = stage(plan).finish()
     assert stage(plan, nodes=[0] * 12).finish() == expected
@@ -122,28 +127,22 @@ def test_the_digest_does_not_depend_on_hosts_nodes_or_arrival_order(stage, plan)
 
 def test_the_digest_does_not_depend_on_evaluation_or_a_resume(stage, plan, tmp_path):
     """Here every round is evaluated, saved, and followed by a restart from the checkpoint."""
-    seated, store = stage(plan, nodes=(0, 0)), Checkpoints(tmp_path)
-    for round in range(1, plan.config.rounds):
+    seated, store = stage(plan, nodes=(0, 0)), Checkpoints(RunFolder(tmp_path))
+    begin(plan, RunFolder(tmp_path))
+    for round in range(1, plan.spec.rounds):
         seated.play()
-        seated.topology.recommend(round, np.arange(round % 2, 12, 2))
-        store.save(round, seated.cluster, seated.topology.stateful, {})
+        seated.topology.recommend(round, 5, np.arange(round % 2, 12, 2))
+        store.save(round, seated.topology, {})
         seated = stage(plan, nodes=(0, 0), begin=False)
-        store.newest_good().restore(seated.cluster)
+        store.newest_good().restore(seated.topology)
         seated.topology.begin(restored=True)
         seated.round = round
     assert seated.finish() == stage(plan).finish()
 
 
 def test_the_digest_does_not_depend_on_where_tables_are_kept(stage, tmp_path):
-    class Cramped(stage.Cluster):
-        def seat(self, seats, plugins):
-            def on_disk(arg):
-                return Allowance(0, str(tmp_path)) if isinstance(arg, Allowance) else arg
-
-            super().seat([s._replace(args=tuple(map(on_disk, s.args))) for s in seats], plugins)
-
     settings = RUNS["pamn, ucsu"]
-    assert stage(settings, cluster=Cramped).finish() == stage(settings).finish()
+    assert stage(settings, place=(0, str(tmp_path))).finish() == stage(settings).finish()
 
 
 @pytest.mark.parametrize("topology", ["p2p", "federated"])
@@ -151,8 +150,8 @@ def test_the_digest_covers_the_seed_and_every_parameter(stage, topology):
     settings = {"topology": topology, "model": "ncf", "rounds": 1}
     seated = stage(settings)
     digests = [seated.finish(), stage(settings | {"seed": 1}).finish()]
-    owner = seated.learner(5 if topology == "p2p" else 12).shared
-    for values in seated.learner(7).user.values, owner.table.array[-1], owner.network.values:
+    owner = seated.learner(5 if topology == "p2p" else 12).parameters
+    for values in seated.learner(7).user.values, owner.table.state()[-1], owner.network.values:
         values[-1] += 1
         digests.append(seated.finish())
     assert len(set(digests)) == 5
@@ -178,39 +177,34 @@ def test_an_interrupted_run_ends_with_the_same_figures(tiny_settings, tmp_path, 
 
 
 class Sealed:
-    """A parcel that only a post can open."""
+    """A reference that only the object store can open."""
 
 
 @pytest.fixture
 def sealed(stage):
-    """Seats a run whose parcels are opaque. `opened` has what each party took out of them."""
+    """Starts a run whose references are opaque. `opened` has what each party took out of them."""
 
-    def seat(settings):
+    def start(settings):
         contents, opened = {}, {}
 
-        class Post:
-            def __init__(self, post, party):
-                self.post, self.read = post, opened.setdefault(party, [])
+        class Store:
+            def __init__(self, party):
+                self.read = opened.setdefault(party, [])
 
             def put(self, content):
-                contents[parcel := Sealed()] = self.post.put(content)
-                return parcel
+                contents[ref := Sealed()] = copy(content)
+                return ref
 
-            def get(self, parcels):
-                self.read += [contents[parcel] for parcel in parcels]
-                return [contents[parcel] for parcel in parcels]
+            def get(self, refs):
+                self.read += [contents[ref] for ref in refs]
+                return [contents[ref] for ref in refs]
 
         class Sealing(stage.Cluster):
-            def seat(self, seats, plugins):
-                def sealing(party, factory):
-                    return lambda post, *args: factory(Post(post, party), *args)
-
-                wrapped = [s._replace(factory=sealing(i, s.factory)) for i, s in enumerate(seats)]
-                super().seat(wrapped, plugins)
+            objects = Store
 
         return stage(settings, nodes=(0, 1, 1, 0, 1, 0), cluster=Sealing), opened
 
-    return seat
+    return start
 
 
 def arrays_in(value):
@@ -228,8 +222,8 @@ def arrays_in(value):
 def test_the_coordinator_opens_nothing_but_ids_and_signatures(sealed):
     seated, opened = sealed(RUNS["pamn, ucsu"])
     seated.play(3)
-    centre = seated.topology.centre
-    assert {call.method for call, _ in seated.cluster.log if call.party == centre} == {"assign"}
+    centre = len(seated.topology.hosts)
+    assert {method for party, method, *_ in seated.cluster.log if party == centre} == {"assign"}
     assert len(opened[centre]) == 2 * 6
     for ids, signatures in opened[centre]:
         assert (ids.shape, signatures.dtype, signatures.nbytes) == ((2,), np.uint64, 2 * 16384 // 8)
@@ -241,8 +235,8 @@ def test_the_driver_handles_no_gradient_and_no_parameter(sealed, run):
     seated.play(3)
     handled = list(arrays_in(seated.cluster.log))
     assert handled
-    # The only real numbers are the suspicion scores, and these defenses give none.
-    assert all(array.dtype.kind in "biu" or np.isnan(array).all() for array in handled)
+    # The only real numbers would be recorded values, and these methods record none.
+    assert all(array.dtype.kind in "biu" for array in handled)
 
 
 @pytest.mark.parametrize("run", ["pamn, ucsu", "federated pamn, ucsu"])
@@ -255,27 +249,30 @@ def test_no_message_carries_a_benign_user_vector_or_history(sealed, run):
         seated.play()
     traffic = pickle.dumps([*opened.values()])
     leaked = [id for id, seen in vectors.items() if any(vector in traffic for vector in seen)]
-    assert leaked == seated.plan.adversaries.tolist(), "only PAMN's own channel carries any"
+    assert leaked == seated.plan.population.adversaries.tolist(), (
+        "only PAMN's own channel carries any"
+    )
     for id in range(12):
         history = seated.plan.data.train[id]
         assert not any(history.astype(kind).tobytes() in traffic for kind in (np.int32, np.int64))
     # Hosts without an adversary never open that channel.
-    for host in set(seated.topology.hosts) - set(seated.topology.hostile_hosts):
+    for host in set(seated.topology.host_of.tolist()) - set(seated.topology.hostile_hosts):
         private = pickle.dumps([part for part in opened[host] if not isinstance(part, Bundle)])
         assert not any(vector in private for seen in vectors.values() for vector in seen)
 
 
 @pytest.mark.parametrize("topology", ["p2p", "federated"])
-def test_only_the_adversaries_hosts_are_told_of_the_plot(stage, topology):
+def test_only_the_adversaries_hosts_are_told_of_the_attack(stage, topology):
     def told(**attack):
         seated = stage({"topology": topology, "attack": attack, "defense": "krum"}, nodes=[0] * 12)
-        seats = [seat.args for seat in seated.cluster.seats]
-        return seated.plan.adversaries.tolist(), [pickle.dumps(args[1:]) for args in seats], seats
+        with np.printoptions(threshold=10**6):
+            return seated.plan.population.adversaries.tolist(), list(
+                map(repr, seated.cluster.arguments)
+            )
 
-    _, clean, clean_seats = told(fraction=0)
-    adversaries, attacked, seats = told(name="pamn", target_count=3)
+    _, clean = told(fraction=0)
+    adversaries, attacked = told(name="pamn", target_count=3)
     assert [party for party in range(13) if clean[party] != attacked[party]] == adversaries
-    assert {repr(args[0]) for args in seats} == {repr(clean_seats[0][0])}
 
 
 @pytest.mark.parametrize("topology", ["p2p", "federated"])
@@ -292,9 +289,9 @@ def test_a_defense_cannot_tell_an_adversary_that_behaves(stage, topology):
 
         class Spy(Defense):
             def filter(self, peer, inbox):
-                assert type(peer) is Peer
+                assert not isinstance(peer, Adversary)
                 names = [n for n, kind in vars(Peer).items() if isinstance(kind, property)]
-                views = [getattr(peer, name) for name in names]
+                views = [getattr(peer, name) for name in (*names, *Peer.__annotations__)]
                 views += [inbox.senders, inbox.weights, *inbox, peer.rng.random()]
                 plain = [view for view in views if isinstance(view, int | float)]
                 seen[peer.id, peer.round] = plain, [a.tobytes() for a in arrays_in(views)]
@@ -332,6 +329,7 @@ def test_held_out_items_have_no_say_in_training_or_assignment(stage, tiny_plan, 
     plan = tiny_plan(RUNS[run])
     nothing = ItemLists.of([[]] * 12)
     blind = replace(plan, data=replace(plan.data, test=nothing, validation=nothing))
+    assert [*map(list, plan.population.histories)] == [list(plan.data.train[u]) for u in range(12)]
     assert stage(blind).finish() == stage(plan).finish()
 
 
@@ -342,7 +340,7 @@ def test_the_summary_scores_the_lists_of_benign_users_on_their_test_items(
     settings = {"topology": topology, "attack": "explicit-boost", "evaluation.k": 12}
     result, plan = p2prec.run(tiny_settings(settings)), tiny_plan(settings)
     data, recalls, exposed = plan.data, [], []
-    for user in set(range(12)) - set(plan.adversaries):
+    for user in set(range(12)) - set(plan.population.adversaries):
         shown = {data.item_ids.index(item) for item in result.recommendations[data.user_ids[user]]}
         seen, test = {*data.train[user], *data.validation[user]}, set(data.test[user])
         assert len(shown - seen) == 12

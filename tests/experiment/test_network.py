@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from p2prec.attacks.base import Attack
-from p2prec.defenses.base import Defense
+from p2prec.interfaces import Attack, Defense
 from p2prec.messages.gradient import Gradient
 
 RING = {"neighbors": "ring", "model": "mf", "rounds": 30}
@@ -16,13 +15,13 @@ def edges(receipts):
     """(round, receiver, sender) of every delivery."""
     return {
         (round, *edge)
-        for round, (verdicts, _) in enumerate(receipts, 1)
-        for edge in zip(verdicts.receivers.tolist(), verdicts.senders.tolist(), strict=True)
+        for round, links in enumerate((each.links for each in receipts), 1)
+        for edge in zip(links.receivers.tolist(), links.senders.tolist(), strict=True)
     }
 
 
 def total(receipts, name):
-    return sum(counts[name] for _, counts in receipts)
+    return sum(each.counts[name] for each in receipts)
 
 
 def test_loss_is_seeded_and_strikes_each_recipient_apart(stage):
@@ -32,7 +31,7 @@ def test_loss_is_seeded_and_strikes_each_recipient_apart(stage):
     receipts = play(0)
     assert total(receipts, "sent") == 30 * EDGES
     assert total(receipts, "delivered") / (30 * EDGES) == pytest.approx(0.7, abs=0.04)
-    audiences = np.array([np.bincount(v.senders, minlength=12) for v, _ in receipts])
+    audiences = np.array([np.bincount(each.links.senders, minlength=12) for each in receipts])
     assert (audiences == 4).mean() == pytest.approx(0.7**4, abs=0.07)
     assert edges(receipts) == edges(play(0)) != edges(play(1))
 
@@ -65,11 +64,11 @@ def test_an_offline_peer_neither_sends_receives_nor_trains(stage):
     seated, everyone = stage(RING | {"network.offline": 0.3}), np.arange(12)
     for round in range(1, 9):
         before = seated.party(0).digests()
-        ((verdicts, _),) = seated.play()
+        links = seated.play()[0].links
         online = set(everyone[seated.plan.setup.online(everyone, round)])
         assert {id for id, now in seated.party(0).digests().items() if now != before[id]} == online
         expected = {(r, (r + step) % 12) for r in online for step in (-2, -1, 1, 2)}
-        heard = set(zip(verdicts.receivers, verdicts.senders, strict=True))
+        heard = set(zip(links.receivers, links.senders, strict=True))
         assert heard == {edge for edge in expected if edge[1] in online}
 
 
@@ -88,10 +87,10 @@ def test_late_peers_are_unknown_until_they_join(stage, topology):
     seated = stage({"topology": topology, "network": network, "federated.clients": 12})
     early = set(np.flatnonzero(seated.plan.setup.joined(np.arange(12), 1)))
     assert 4 < len(early) < 12
-    for round, (verdicts, _) in enumerate(seated.play(4), 1):
+    for round, links in enumerate((each.links for each in seated.play(4)), 1):
         present = early if round < 4 else set(range(12))
-        assert {*verdicts.senders, *verdicts.receivers} - {12} == present
-        assert len(verdicts.senders) == len(present) * (4 if topology == "p2p" else 1)
+        assert {*links.senders, *links.receivers} - {12} == present
+        assert len(links.senders) == len(present) * (4 if topology == "p2p" else 1)
 
 
 @pytest.mark.parametrize("topology", ["p2p", "federated"])
@@ -148,5 +147,5 @@ def test_an_adversary_reaches_unlisted_peers_only_if_they_allow_it(stage, accept
             return torch.arange(12).repeat(2)
 
     seated = stage(RING | {"neighbors.accept_unlisted": accept_unlisted}, attack=Shouting())
-    copies = np.bincount(seated.play()[0].verdicts.senders)
-    assert copies[seated.plan.adversaries].tolist() == [11 if accept_unlisted else 4] * 3
+    copies = np.bincount(seated.play()[0].links.senders)
+    assert copies[seated.plan.population.adversaries].tolist() == [11 if accept_unlisted else 4] * 3

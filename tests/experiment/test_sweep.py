@@ -6,7 +6,6 @@ import shutil
 import pytest
 
 import p2prec
-from p2prec.experiment import sweeping
 from p2prec.experiment.progress import Progress
 
 PLUGIN = """
@@ -99,11 +98,13 @@ def test_a_cell_runs_again_only_if_something_that_decides_it_changed(grid, tmp_p
     home = home.rename(tmp_path / "moved")
     assert begun(contest(1), out, checkpoint={"every": 2}) == 0
     assert begun(contest(0.5), out) == 1
+    (home / "mine.py").write_text(f'"""Now with words."""\n# And a comment.\n{PLUGIN}\n\n')
+    assert begun(contest(0.5), out) == 0
     (home / "mine.py").write_text(PLUGIN.replace("self.limit", "2 * self.limit"))
     assert begun(contest(0.5), out) == 1
     (home / "pairs.csv").write_text("user,item\n" + "".join(pairs[1:]))
     assert begun(contest(0.5), out) == 2
-    monkeypatch.setattr(sweeping, "__version__", "99")
+    monkeypatch.setattr("p2prec.experiment.plan.engine_version", lambda: "99")
     assert begun(contest(0.5), out) == 2
 
 

@@ -30,14 +30,14 @@ def test_clean_runs_are_added_and_each_method_gets_its_own_settings(tmp_path):
         for count in (10, 20)
         for contest in contests
     ]
-    assert [cell.config.defense.methods["clip"]["limit"] for cell in cells[-3:-1]] == [0.5, 2]
-    last = cells[-1].config
-    assert (last.seed, last.neighbors.count, last.attack.methods["pamn"]["top"]) == (4, 20, 7)
+    assert [cell.spec.defense.methods["clip"].limit for cell in cells[-3:-1]] == [0.5, 2]
+    last = cells[-1].spec
+    assert (last.seed, last.neighbors.count, last.attack.methods["pamn"].top) == (4, 20, 7)
 
 
 def test_an_attack_with_its_own_fraction_gets_a_clean_run_on_the_same_users():
     cells = expand({"grid": {"attack": ["psmu", {"name": "pamn", "fraction": 0.2}]}}, {})
-    assert [(cell.attack, cell.variant, cell.config.attack.fraction) for cell in cells] == [
+    assert [(cell.attack, cell.variant, cell.spec.attack.fraction) for cell in cells] == [
         ("none", {}, 0.01),
         ("none", {"attack.fraction": 0.2}, 0.2),
         ("psmu", {}, 0.01),

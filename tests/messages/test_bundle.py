@@ -1,19 +1,21 @@
+from copy import copy
+
 import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
 
-from p2prec.messages.bundle import Outbox, Shape
+from p2prec.messages.bundle import MessageFormat, Messages, Outbox
 from p2prec.messages.gradient import Gradient
 from p2prec.messages.inbox import Inbox
-from p2prec.messages.mailbag import Mailbag, inbox_of
+from p2prec.messages.mailbag import inbox_of
 
-SHAPE = Shape(items=5, dim=2, network=3)
+SHAPE = MessageFormat(items=5, dim=2, network=3)
 
 
 def packed(gradients, shape=SHAPE, recipients=lambda sender: None):
     bundles = []
-    outbox = Outbox(shape, lambda bundle: bundles.append(bundle.copy()))
+    outbox = Outbox(shape, lambda bundle: bundles.append(copy(bundle)))
     for sender, gradient in enumerate(gradients):
         outbox.add(sender, gradient, recipients=recipients(sender))
     outbox.flush()
@@ -56,7 +58,7 @@ def test_repeating_a_row_does_not_slip_past_a_clip():
 
 def test_a_missing_network_part_is_zero_even_where_another_lay_before():
     bundles = []
-    outbox = Outbox(SHAPE, lambda bundle: bundles.append(bundle.copy()))
+    outbox = Outbox(SHAPE, lambda bundle: bundles.append(copy(bundle)))
     for gradient in message(), message(network=()):
         outbox.add(0, gradient)
         outbox.flush()
@@ -64,11 +66,11 @@ def test_a_missing_network_part_is_zero_even_where_another_lay_before():
 
 
 def test_messages_that_fill_several_bundles_are_numbered_end_to_end():
-    shape = Shape(items=512, dim=1024, network=1)
+    shape = MessageFormat(items=512, dim=1024, network=1)
     sent = (
         Gradient.of_table(torch.full((512, 1024), i + 1.0), torch.ones(1) * i) for i in range(9)
     )
-    bag = Mailbag(packed(sent, shape, lambda sender: [10 + sender]), shape)
+    bag = Messages(packed(sent, shape, lambda sender: [10 + sender]), shape)
     assert len(bag.bundles) > 1
     assert bag.directed().tolist() == [[i, 10 + i] for i in range(9)]
     assert bag.sizes().tolist() == [4 * (512 * 1025 + 1)] * 9
@@ -80,7 +82,7 @@ def test_a_selection_holds_the_same_messages_and_their_recipients(random_gradien
     rng = np.random.default_rng(0)
     sent = [random_gradient(rng, *SHAPE[:3]) for _ in range(6)]
     (bundle,) = packed(sent, recipients=lambda sender: [7, 8] if sender % 2 else None)
-    bag = Mailbag([bundle.select(np.array([1, 2, 5]))], SHAPE)
+    bag = Messages([bundle.select(np.array([1, 2, 5]))], SHAPE)
     assert bag.directed().tolist() == [[0, 7], [0, 8], [2, 7], [2, 8]]
     inbox = Inbox.of(bag, np.arange(3))
     assert inbox.senders.tolist() == [1, 2, 5]

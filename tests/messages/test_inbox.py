@@ -154,7 +154,7 @@ def test_trimmed_mean_and_median(case, touched_only):
     for share in 0, 0.1, 0.25, 0.4:
 
         def trimmed(rows, share=share):
-            cut = int(share * len(rows))
+            cut = max(int(share * len(rows)), share > 0 and len(rows) > 2)
             return np.sort(rows, axis=0)[cut : len(rows) - cut].mean(axis=0)
 
         same(case.inbox.trimmed_mean(share, touched_only), *by_item(case, touched_only, trimmed))
@@ -224,6 +224,8 @@ def test_what_a_method_reads_or_hands_in_is_not_shared():
         (lambda inbox: inbox.scale(torch.ones(3)), "shape"),
         (lambda inbox: inbox.scale_rows(torch.ones(1)), "shape"),
         (lambda inbox: inbox.weigh(torch.tensor([1, torch.nan])), "NaN"),
+        (lambda inbox: inbox.weigh(torch.tensor([-1, -1])), "negative"),
+        (lambda inbox: inbox.weigh(torch.tensor([1, -0.99])), "negative"),
         (lambda inbox: inbox.clip(-1), "negative"),
         (lambda inbox: inbox.trimmed_mean(0.6), "0.5"),
         (lambda inbox: inbox.kth_row_norm(0), "at least 1"),

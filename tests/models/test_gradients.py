@@ -8,11 +8,11 @@ import torch
 from torch.nn.functional import logsigmoid
 from torch.testing import assert_close
 
+from p2prec.interfaces import Pairs
+from p2prec.interfaces.model import Local, bpr
 from p2prec.kernels import dropout
-from p2prec.models.base import Local, bpr
 from p2prec.models.mf import MF
 from p2prec.models.ncf import NCF
-from p2prec.models.pairs import Pairs
 
 
 def example(model, history, negatives=3, items=150):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from p2prec.models.pairs import Pairs
+from p2prec.interfaces import Pairs
 
 
 @pytest.mark.parametrize("distinct", [False, True])

@@ -4,8 +4,8 @@ import torch
 from torch.nn.functional import logsigmoid
 from torch.testing import assert_close
 
-from p2prec.models.base import Local
-from p2prec.models.pairs import Pairs
+from p2prec.interfaces import Pairs
+from p2prec.interfaces.model import Local
 from p2prec.models.sasrec import SASRec
 
 

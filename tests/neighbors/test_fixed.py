@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from p2prec.neighbors.base import Roster
+from p2prec.interfaces import Roster
 from p2prec.neighbors.fixed import EdgeList, RandomGraph, Ring
 
 
@@ -38,6 +38,6 @@ def test_messages_follow_the_edges_in_a_file(stage, tiny_plan, tmp_path, mutual)
     ids, edges = tiny_plan().data.user_ids, {(0, 5), (0, 7), (3, 0)}
     path = tmp_path / "edges.txt"
     path.write_text("".join(f"{ids[listener]} {ids[sender]}\n" for listener, sender in edges))
-    ((verdicts, _),) = stage({"neighbors": {"name": "file", "path": path, "mutual": mutual}}).play()
+    links = stage({"neighbors": {"name": "file", "path": path, "mutual": mutual}}).play()[0].links
     back = {edge[::-1] for edge in edges} if mutual else set()
-    assert set(zip(verdicts.receivers, verdicts.senders, strict=True)) == edges | back
+    assert set(zip(links.receivers, links.senders, strict=True)) == edges | back

@@ -4,9 +4,9 @@ import torch
 from numpy.testing import assert_allclose
 
 from p2prec.errors import InputError
+from p2prec.interfaces import NeighborRule, Profile, Roster
 from p2prec.kernels.signatures import hadamard
 from p2prec.messages.gradient import Gradient
-from p2prec.neighbors.base import NeighborRule, Profile, Roster
 from p2prec.neighbors.history import HistoryHash, turn
 from p2prec.neighbors.minhash import MinHash
 

@@ -3,15 +3,16 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
-from p2prec.messages.table import Table
-from p2prec.neighbors.base import NeighborRule, Profile, Roster
+from p2prec.interfaces import NeighborRule, Profile, Roster
 from p2prec.neighbors.minhash import MinHash
 from p2prec.neighbors.sign import ItemSignHash, SignHash
+from p2prec.precision import Precision
+from p2prec.store import ItemStore
 
 
 def sign(rule, change, start=None, precision=np.float32, key=5):
     start = np.zeros_like(change, np.float32) if start is None else start
-    table = Table((start + change).astype(precision))
+    table = ItemStore(Precision[np.dtype(precision).name].encode(start + change))
     return rule.signature(Profile(table, torch.tensor(start), lambda items: items[:, 0], key))
 
 

@@ -26,7 +26,7 @@ class EvenOnly(Defense):
 
 
 def sent(seated, sender):
-    (bundle,) = next(r for call, r in seated.cluster.log if call.method == "send").parcels[0]
+    (bundle,) = next(sent for _, method, _, sent in seated.cluster.log if method == "send")[0]
     header = bundle.headers[bundle.headers["sender"] == sender][0]
     span = slice(header["first"], header["first"] + header["length"])
     dense = np.zeros((seated.plan.data.items, bundle.values.shape[1]), np.float32)

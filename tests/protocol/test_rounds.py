@@ -6,9 +6,8 @@ import torch
 from torch.nn.functional import logsigmoid
 from torch.testing import assert_close
 
-from p2prec.attacks.base import Attack
-from p2prec.defenses.base import Defense
 from p2prec.errors import RunError
+from p2prec.interfaces import Attack, Defense
 from p2prec.messages.gradient import Gradient
 from p2prec.messages.mailbag import inbox_of
 
@@ -70,7 +69,7 @@ def test_the_server_and_its_clients_equal_one_dense_adam(stage, model, by_exampl
     network, table = server.network.requires_grad_(), server.item_table.requires_grad_()
     adam = torch.optim.Adam([users, network, table])
     for round in range(12):
-        drawn = seated.play()[0].verdicts.senders.tolist()
+        drawn = seated.play()[0].links.senders.tolist()
         assert len(set(drawn)) == 3
         weights = np.array([len(clients[id].history) if by_examples else 1 for id in drawn])
         losses = [loss(clients[id], users[id], network, table) for id in drawn]
@@ -100,7 +99,7 @@ def test_a_trial_shows_the_real_step_and_changes_nothing(stage, random_gradient,
     each = peer.try_each(inbox_of([-update, update], peer.items), rows)
     assert_close(each, torch.stack([peer.try_update(-update, rows), tried]))
     assert torch.equal(peer.item_table, before)
-    seated.learner(0).shared.step([(update, 1.0)], peer.round)
+    seated.learner(0).parameters.step([(update, 1.0)], peer.round)
     assert_close(tried, peer.item_vectors(rows))
 
 
@@ -119,8 +118,10 @@ def test_a_refused_neighbour_is_replaced_by_a_spare(stage):
         def accepts(self, peer, senders):
             return senders != 1
 
-    ((verdicts, _),) = stage({"neighbors": "ring"}, defenses=(Shunning(),)).play()
-    assert verdicts.senders[verdicts.receivers == 0].tolist() == [2, 3, 10, 11]
+    links = stage({"neighbors": "ring"}, defenses=(Shunning(),)).play()[0].links
+    mine = links.where(links.receivers == 0)
+    assert mine.senders[mine.delivered].tolist() == [2, 3, 10, 11]
+    assert mine.senders[mine.dropped].tolist() == [1]
 
 
 def test_chained_filters_run_in_turn_and_their_verdicts_are_reported(stage):
@@ -129,10 +130,27 @@ def test_chained_filters_run_in_turn_and_their_verdicts_are_reported(stage):
             peer.suspect(inbox.senders[-1:], torch.tensor([7.0]))
             return inbox.keep(torch.arange(len(inbox)) > 0)
 
-    ((verdicts, _),) = stage(defenses=(DropFirst(), DropFirst())).play()
-    mine = verdicts.part(verdicts.receivers == 5)
+    (receipts,) = stage(defenses=(DropFirst(), DropFirst())).play()
+    mine = receipts.links.where(receipts.links.receivers == 5)
     assert mine.dropped.tolist() == [True, True, False, False]
-    np.testing.assert_array_equal(mine.suspicion, [np.nan, np.nan, np.nan, 7])
+    peers, senders, values = receipts.records["DropFirst", "suspicion"]
+    assert (senders[peers == 5].tolist(), set(values)) == ([mine.senders[-1]] * 2, {7})
+
+
+def test_a_sender_of_weight_zero_is_as_good_as_dropped_for_any_later_rule(stage):
+    class Unweigh(Defense):
+        def filter(self, peer, inbox):
+            return inbox.weigh(torch.arange(len(inbox)) > 0)
+
+    class Drop(Defense):
+        def filter(self, peer, inbox):
+            return inbox.keep(torch.arange(len(inbox)) > 0)
+
+    class First(Defense):
+        def aggregate(self, peer, inbox):
+            return inbox[0]
+
+    assert len({stage(defenses=(kind(), First())).finish() for kind in (Unweigh, Drop)}) == 1
 
 
 def test_a_sender_trains_on_its_true_gradient_whatever_it_sends(stage):

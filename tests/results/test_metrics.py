@@ -41,5 +41,7 @@ def test_exposure_is_averaged_over_targets_among_those_who_never_had_them():
 
 def test_most_popular_hides_each_users_own_items():
     seen = [ItemLists.of([[3], [], [0, 1, 3]]), ItemLists.of([[1], [], []])]
-    lists = most_popular(np.array([2, 5, 2, 9]), seen, 2)
-    assert lists.tolist() == [[0, 2], [3, 1], [2, -1]]
+    counts = np.array([2, 5, 2, 9])
+    drawn = [most_popular(counts, seen, 2, np.random.default_rng(s)).tolist() for s in range(9)]
+    assert all(lists[1:] == [[3, 1], [2, -1]] for lists in drawn)
+    assert {tuple(lists[0]) for lists in drawn} == {(0, 2), (2, 0)}, "equal counts go by lot"

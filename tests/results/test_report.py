@@ -40,9 +40,14 @@ def write_run(path, attack="none", defense="none", seed=0, er=0.0, recall=0.3, *
         "data": {"source": "films.csv", "split": "random", "test_share": 0.2},
         "model": {},
         "neighbors": {},
+        "topology": "p2p",
+        "training": {"start": "normal"},
+        "network": {"offline": 0, "late": 0},
+        "evaluation": {"metrics": []},
     }
     for role, name in ("attack", attack), ("defense", defense):
         settings[role] = {"name": name} | ({} if name == "none" else {name.split(":")[-1]: {}})
+    settings["attack"]["targets"] = []
     for key, value in config.items():
         settings[key] = settings.get(key, {}) | value if isinstance(value, dict) else value
     summary = {
@@ -52,12 +57,14 @@ def write_run(path, attack="none", defense="none", seed=0, er=0.0, recall=0.3, *
         **{"metrics": scores, "last_round": scores, "validation": None, "detection": None},
         "popular": {f"recall@{k}": 0.1 + seed / 100, f"hit@{k}": 0.2, f"er@{k}": 0.0},
         **{"digest": f"{er} {recall}", "wrecked": 0, "measurements": {}},
+        **{"attack": attack, "defense": defense, "messages": {"malformed": 0}},
+        **{"seconds": {"total": 1, "round": 0.5}, "peak_memory_mb": 1},
     } | changes
     if summary["format"] == 1:
         del summary["wrecked"], summary["measurements"]
     path.mkdir(parents=True)
     folder = RunFolder(path)
-    folder.begin(settings, {"data": "abc", "plugins": {}} | inputs)
+    folder.begin({"settings": settings, "data": "abc", "edges": None, "plugins": {}} | inputs)
     halfway = {name: value / 2 for name, value in scores.items()}
     folder.restart_log([{"round": 1, "metrics": halfway}, {"round": 2, "metrics": scores}])
     if summary["topology"] == "p2p":
@@ -114,13 +121,6 @@ class Page(HTMLParser):
     @property
     def scenes(self):
         return json.loads(next(t for t in self.texts if t.startswith('{"colours"')))["scenes"]
-
-
-@pytest.fixture(scope="module", autouse=True)
-def either_format():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("p2prec.results.folder.check_format", lambda content, path: None)
-        yield
 
 
 def amend(folder, **changes):
@@ -671,7 +671,7 @@ def test_reading_loads_neither_plugins_nor_the_engine(tmp_path):
     run = write_run(tmp_path / "run", defense=name, inputs={"plugins": {name: "abc"}}, format=1)
     script = (
         "import sys, p2prec; print(p2prec.report(sys.argv[1]).text); "
-        "assert not {'torch', 'ray', 'p2prec.config', 'p2prec.experiment'} & sys.modules.keys()"
+        "assert not {'torch', 'ray', 'numba', 'p2prec.experiment'} & sys.modules.keys()"
     )
     done = subprocess.run([sys.executable, "-c", script, run], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -106,6 +106,6 @@ def test_a_run_that_keeps_losing_actors_gives_up(tiny, monkeypatch):
     def lose(*_):
         raise PartyLost("ActorDiedError")
 
-    monkeypatch.setattr(InProcess, "run", lose)
+    monkeypatch.setattr(InProcess, "wait", lose)
     with pytest.raises(p2prec.RunError, match="died 6 times before round 1"):
         p2prec.run(tiny, actors=0)

@@ -1,14 +1,18 @@
+from copy import copy
+
 import numpy as np
 import torch
 
 from p2prec import Gradient
-from p2prec.messages.bundle import Outbox, Shape
-from p2prec.protocol.routes import Routes
+from p2prec.messages.bundle import MessageFormat, Outbox
+from p2prec.protocol.transport import Routes
 
 
 def test_another_node_gets_only_what_its_peers_need_and_each_message_once():
     bundles = []
-    outbox = Outbox(Shape(items=10, dim=4, network=0), lambda full: bundles.append(full.copy()))
+    outbox = Outbox(
+        MessageFormat(items=10, dim=4, network=0), lambda full: bundles.append(copy(full))
+    )
     # Peers 0 to 3 are on node 0, peers 4 and 5 on node 1, and peer 6 on node 2.
     for sender, recipients in enumerate([[], [4, 5], [0], [5]]):
         gradient = Gradient(torch.tensor([sender]), torch.full((1, 4), float(sender)))

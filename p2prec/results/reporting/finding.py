@@ -7,9 +7,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from p2prec.errors import InputError
-from p2prec.results.folder import RunFolder, check_format, read_json
+from p2prec.results.folder import RunFolder, check_format, checked, read_json
 from p2prec.results.reporting.naming import named_runs
-from p2prec.results.reporting.runs import Run, checked, read_run, variant_name
+from p2prec.results.reporting.runs import Run, read_run, variant_name
 
 
 class _Listed(BaseModel):

@@ -6,37 +6,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from pydantic import BaseModel
-
+from p2prec.config.grid import MEASURED
+from p2prec.config.identity import CODE, DATA, identity
 from p2prec.results.folder import RunFolder
-from p2prec.results.reporting.runs import NONE, Run, checked, read_run, variant_name
+from p2prec.results.reporting.runs import NONE, Run, read_run, variant_name
+from p2prec.settings import Layer
 
 Values = dict[str, str]
 
-# Where and how a run is carried out changes none of its figures.
-_INCIDENTAL = (
-    *("seed", "actors", "address", "checkpoint.", "storage.memory_gb", "storage.folder"),
-    *("data.titles", "evaluation.metrics"),
-)
 # These bring other defaults with them, which a name need not repeat.
 _LEADING = "topology", "preset", "data.source", "model.name", "neighbors.name"
-# These choose the users and targets that are measured, so a clean run must share them.
-_CAST = "fraction", "targets", "target_count", "target_seed"
-
-
-class _Config(BaseModel):
-    seed: int
-    attack: dict[str, Any]
-    defense: dict[str, Any]
-    model: dict[str, Any]
-    neighbors: dict[str, Any]
-
-
-class _Inputs(BaseModel):
-    data: str
-    plugins: dict[str, str]
 
 
 @dataclass
@@ -54,7 +34,7 @@ def named_runs(folders: list[Path]) -> list[Run]:
     sources: Values = {}
     for rest in (each.rest for each in described):
         # The same data may lie elsewhere for each run, as a DataFrame's copy does.
-        rest["data.source"] = sources.setdefault(rest["data.hash"], rest.get("data.source", ""))
+        rest["data.source"] = sources.setdefault(rest[DATA], rest["data.source"])
     attacks, defenses = (_method_names(described, role) for role in ("attack", "defense"))
     variants = _variants([each.rest for each in described])
     runs = [
@@ -67,35 +47,33 @@ def named_runs(folders: list[Path]) -> list[Run]:
 
 
 def _describe(folder: Path) -> _Described:
-    config = RunFolder(folder).config()
-    known = checked(_Config, config, folder / "config.toml")
-    inputs = checked(_Inputs, RunFolder(folder).inputs(), folder / "run.json")
-    for reference, digest in inputs.plugins.items():
-        label = reference.rpartition(":")[2]
-        for section in config.values():
-            if isinstance(section, dict) and isinstance(section.get(label), dict):
-                section[label]["code"] = digest[:8]
-    for role in "attack", "defense", "model", "neighbors":
-        # A method's table bears its label, whereas `name` may hold a path.
-        tables = [key for key, value in config[role].items() if isinstance(value, dict)]
-        config[role]["name"] = "+".join(tables) or NONE
+    record = RunFolder(folder).record()
+    # A further metric adds figures, and changes none.
+    found = identity(record | {"settings": _without_metrics(record["settings"])})
+    rest = {
+        key: str(value)[: 8 if key.endswith((CODE, DATA)) else None] for key, value in found.items()
+    }
     methods = {}
     for role in "attack", "defense":
-        section = config.pop(role)
-        config[role] = {key: section.pop(key) for key in _CAST if key in section}
-        name = section.pop("name")
-        own = {key.removeprefix(f"{name}."): value for key, value in _flat(section)}
-        methods[role] = name, {} if name == NONE else own
-    rest = {key: value for key, value in _flat(config) if not key.startswith(_INCIDENTAL)}
-    return _Described(folder, known.seed, methods, rest | {"data.hash": inputs.data[:8]})
+        name = rest.pop(f"{role}.name", NONE)
+        keys = [
+            key
+            for key in rest
+            if key.startswith(f"{role}.") and key.partition(".")[2] not in MEASURED
+        ]
+        methods[role] = (
+            name,
+            {key.partition(".")[2].removeprefix(f"{name}."): rest.pop(key) for key in keys},
+        )
+    source = record["settings"]["data"].get("source", "")
+    return _Described(folder, int(rest.pop("seed")), methods, rest | {"data.source": str(source)})
 
 
-def _flat(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in table.items():
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, str(value)
+def _without_metrics(settings: Layer) -> Layer:
+    own = {
+        key: value for key, value in settings["evaluation"].items() if not isinstance(value, dict)
+    }
+    return settings | {"evaluation": own | {"metrics": []}}
 
 
 def _differences(own: Values, group: list[Values]) -> Values:

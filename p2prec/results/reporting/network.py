@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from pydantic import BaseModel, Field, NonNegativeInt, model_validator
 
 from p2prec.errors import InputError
-from p2prec.results.folder import RunFolder
+from p2prec.results.folder import RunFolder, checked
 from p2prec.results.reporting.canvas import (
     FAINT,
     INK,
@@ -21,7 +21,7 @@ from p2prec.results.reporting.canvas import (
     new_figure,
     wrapped,
 )
-from p2prec.results.reporting.runs import NONE, Run, checked, most_wrecked
+from p2prec.results.reporting.runs import NONE, Run, most_wrecked
 from p2prec.results.reporting.study import Study
 from p2prec.results.reporting.text import WRECKED, wreckage
 

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, FiniteFloat, NonNegativeInt, ValidationError
+from pydantic import BaseModel, FiniteFloat
 
 from p2prec.errors import InputError
-from p2prec.results.folder import RunFolder
+from p2prec.results.folder import RunFolder, checked
 from p2prec.results.reporting.statistics import UNBOUNDED, Bounds
+from p2prec.results.schemas import Scores, Summary
 
 NONE = "none"
 """The attack of a clean run, and the defense of an undefended one."""
@@ -28,8 +29,6 @@ KINDS = {
 
 _SHARE = re.compile(r"(recall|precision|hit|ndcg|er)@\d+")
 
-Schema = TypeVar("Schema", bound=BaseModel)
-Scores = dict[str, FiniteFloat]
 State = Literal["done", "failed", "not run"]
 
 
@@ -47,35 +46,9 @@ class Measure(NamedTuple):
         return (0.0, 1.0) if share else UNBOUNDED
 
 
-class DataName(BaseModel):
-    name: str
-    synthetic: bool
-
-
-class ReportedSummary(BaseModel):
+class ReportedSummary(Summary):
     format: int
-    data: DataName
-    users: int
-    items: int
-    topology: str
-    model: str
-    rounds: int
-    reported_round: int
-    k: int
-    targets: list[str]
-    adversaries: list[str]
-    sees_signatures: bool
-    metrics: Scores
-    popular: Scores
-    last_round: Scores
-    validation: Scores | None
-    detection: dict[str, FiniteFloat | None] | None
     old_detection: dict[str, FiniteFloat | None] | None = None
-    measurements: dict[str, FiniteFloat | None] | None = None
-    wrecked: NonNegativeInt | None = None
-    """None in format 1, which did not count them."""
-
-    digest: str
 
     def model_post_init(self, _: Any) -> None:
         # Format 1 has other definitions under the same names, so the two must never be averaged.
@@ -159,17 +132,6 @@ def read_run(folder: Path, attack: str, defense: str, variant: str, seed: int) -
     except (InputError, OSError) as error:
         return Run(*names, "failed", str(error))
     return Run(*names)
-
-
-def checked(kind: type[Schema], content: Any, path: Path) -> Schema:
-    """`content` is what was read from `path`: parsed, or still as bytes of JSON."""
-    try:
-        read = kind.model_validate_json if isinstance(content, bytes) else kind.model_validate
-        return read(content)
-    except ValidationError as error:
-        first = error.errors()[0]
-    place = ".".join(map(str, first["loc"])) or "its content"
-    raise InputError(f"{path} is damaged ({place}: {first['msg']}). Restore it, or run it again.")
 
 
 def _values(summary: ReportedSummary) -> dict[Measure, float]:

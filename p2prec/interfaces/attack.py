@@ -1,0 +1,95 @@
+"""The hooks of an attack, and what they see."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from p2prec.interfaces.defense import Defense
+from p2prec.interfaces.method import Method
+from p2prec.interfaces.neighbor_rule import NeighborRule
+from p2prec.interfaces.peer import Peer
+from p2prec.late import torch
+from p2prec.messages.gradient import Gradient
+from p2prec.messages.inbox import Inbox
+
+
+class Adversary(Peer):
+    """A compromised peer. It sees its own state, what the others share, and its inbox."""
+
+    targets: torch.Tensor
+    adversaries: torch.Tensor
+    """The ids of all adversaries, rising."""
+
+    plan: Any
+    """What `Attack.plan` returned in this round; None in `share`. Do not change it."""
+
+    listeners: torch.Tensor
+    """From `craft` on: who will fetch its message, be it peers that list it or the server."""
+
+    defenses: tuple[Defense, ...]
+    """The defenses in force, with their settings."""
+
+    neighbor_rule: NeighborRule
+    benign_signatures: np.ndarray | None
+    """In `signature`, everyone else's, but only if `attack.sees_signatures` is set."""
+
+    @abstractmethod
+    def random_users(self, count: int) -> torch.Tensor:
+        """(count, dim) vectors drawn as user vectors are at the start."""
+
+    @abstractmethod
+    def hash(self, change: Gradient) -> np.ndarray:
+        """The signature of a peer whose table has moved by `change` from the start."""
+
+    @abstractmethod
+    def rehearse(self, messages: Sequence[Gradient]) -> Gradient | None:
+        """The update that the defenses would make of these messages; None if they drop them all.
+
+        They run as at a benign peer with this model, no memory, and every sender in its list.
+        """
+
+    @abstractmethod
+    def train_user(self, gradient: torch.Tensor) -> None:
+        """In `craft`: step the user vector now on this gradient, in place of the honest one."""
+
+    @abstractmethod
+    def train_shared(self, gradient: Gradient | None) -> None:
+        """In `craft`: add this to what it receives, in place of its honest gradient."""
+
+
+class Attack(Method):
+    """`craft` is required. In a round the hooks run in the order in which they stand here."""
+
+    def share(self, peer: Adversary) -> Any:
+        """What this adversary tells the others, in any form that `peer.state` accepts."""
+        return None
+
+    def plan(self, shared: Mapping[int, Any], memory: dict, rng: np.random.Generator) -> Any:
+        """Reduce what every adversary shared, by id, to what they all read as `peer.plan`.
+
+        `memory` is the attacker's own, and lasts from round to round.
+        """
+        return shared
+
+    def signature(self, peer: Adversary) -> np.ndarray | None:
+        """The signature to give the coordinator (see `peer.hash`), or None for the honest one."""
+        return None
+
+    def craft(self, peer: Adversary) -> Gradient | Mapping[int, Gradient] | None:
+        """One message for everyone, one for each recipient by id, or None to send nothing."""
+        raise NotImplementedError(f"{type(self).__name__} must define craft.")
+
+    def recipients(self, peer: Adversary) -> torch.Tensor:
+        """Who gets a message for everyone, besides `peer.listeners`.
+
+        By default the adversary's own list, as in line 7 of the PAMN paper's Algorithm 2, so
+        that attacks differ in what they send and not in how far they send it.
+        """
+        return peer.neighbors
+
+    def observe(self, peer: Adversary, inbox: Inbox) -> None:
+        """See what was sent to this adversary, and keep in `peer.state` what is of use later."""

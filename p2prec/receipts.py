@@ -1,0 +1,96 @@
+"""What the parties tell the experimenter about a round. It holds no gradient."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+NOBODY = -1
+SUSPICION = "suspicion"
+"""The name under which `peer.suspect` records."""
+
+
+class Links(NamedTuple):
+    """An entry for each message delivered, and for each assigned sender that a peer refuses."""
+
+    receivers: np.ndarray
+    senders: np.ndarray
+    delivered: np.ndarray
+    listed: np.ndarray
+    """Whether the protocol gave the receiver this sender, who did not just push a message."""
+
+    dropped: np.ndarray
+
+    def where(self, mask: np.ndarray) -> Links:
+        return Links(*(column[mask] for column in self))
+
+
+class Records(NamedTuple):
+    """Values that one method has recorded under one name, oldest first for each peer."""
+
+    peers: np.ndarray
+    """Where it ran, or NOBODY."""
+
+    senders: np.ndarray
+    """Whom the value is about, or NOBODY."""
+
+    values: np.ndarray
+
+
+@dataclass
+class Receipts:
+    counts: Counter[str] = field(default_factory=Counter)
+    breakdowns: dict[int, str] = field(default_factory=dict)
+    """By peer: what has become unsound there, and when."""
+
+    anyone_listed: bool = False
+    """Whether any peer that follows the protocol had a sender in its list."""
+
+    _links: list[Links] = field(default_factory=list)
+    _records: dict[tuple[str, str], list[Records]] = field(default_factory=dict)
+
+    def add_links(self, links: Links) -> None:
+        self._links.append(links)
+
+    def record(
+        self, method: str, name: str, peer: int, values: np.ndarray, senders: np.ndarray | None
+    ) -> None:
+        about = np.full(len(values), NOBODY) if senders is None else senders
+        entry = Records(np.full(len(values), peer, np.int32), about, values)
+        self._records.setdefault((method, name), []).append(entry)
+
+    @property
+    def links(self) -> Links:
+        return Links(*map(np.concatenate, zip(*self._links, strict=True)))
+
+    @property
+    def records(self) -> dict[tuple[str, str], Records]:
+        """By method and name."""
+        return {
+            key: Records(*map(np.concatenate, zip(*parts, strict=True)))
+            for key, parts in sorted(self._records.items())
+        }
+
+    def take(self) -> Receipts:
+        """All that it holds, in a few arrays that travel quickly. It is empty afterwards."""
+        records = {key: [joined] for key, joined in self.records.items()}
+        taken = Receipts(self.counts, self.breakdowns, self.anyone_listed, self._links, records)
+        self.counts, self.breakdowns, self._links, self._records = Counter(), {}, [], {}
+        self.anyone_listed = False
+        return taken
+
+    @classmethod
+    def joined(cls, parts: Iterable[Receipts]) -> Receipts:
+        whole = cls()
+        for part in parts:
+            whole.counts.update(part.counts)
+            whole.breakdowns |= part.breakdowns
+            whole.anyone_listed |= part.anyone_listed
+            whole._links += part._links
+            for key, records in part._records.items():
+                whole._records.setdefault(key, []).extend(records)
+        return whole
