@@ -19,7 +19,7 @@ SMALL = {
 
 def runs_soundly(seated):
     """Every message can be used, and every parameter stays finite."""
-    counts = [counts for _, counts in seated.play(3)]
+    counts = [receipts.counts for receipts in seated.play(3)]
     ids = range(6 + (seated.plan.spec.topology == "federated"))
     peers = [seated.peer(id) for id in ids]
     parts = [part for p in peers for part in (p.user_vector, p.network, p.item_table)]
