@@ -1,138 +1,183 @@
-"""Delimited text to a table of text cells."""
+"""Delimited text to a sheet. DuckDB finds the separator and the escape, and parses the rows."""
 
 import csv
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from statistics import mode
 
+import duckdb
 import polars as pl
 
-from p2prec.data.events import counted, skipped_above
-from p2prec.data.files import numbered_lines
-from p2prec.data.layout import sample_lines, table_layout
-from p2prec.data.names import real_names
+from p2prec.data.database import as_file, connect
+from p2prec.data.events import counted
+from p2prec.data.names import real_names, roles_named
 from p2prec.data.settings import DataSettings
-from p2prec.data.sheet import Sheet
+from p2prec.data.sheet import Sheet, Text
 from p2prec.errors import InputError
 
-UNIT_SEPARATOR = "\x1f"
+SAMPLE_LINES = 300
+TITLE_LINES = 50
+LONGEST = 100_000
 MAX_COLUMNS = 1000
+UNIT_SEPARATOR = "\x1f"
+VALUE = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?|\d+[-/.]\w+[-/.]\d+.*")
+"""A number or a date, which the name of a column is not."""
+
+QUOTED_CELL = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*+"(?![^\s,;|])')
+BEFORE_COMMAS = {
+    **{mark: rf"^[^,;|\t\"]*{re.escape(mark)}" for mark in ("::", ";", "|")},
+    "\t": r'^[^,;|"]*\t',
+    " ": r"^[^\s,;|]+( +\d+([.,]\d+)?){2,}$",
+}
+"""DuckDB tries neither `::` nor spaces, and may cut at the commas of titles and decimals."""
+
+TOO_WIDE = "Quote a cell that holds the separator, or set data.separator or data.format."
+OPEN_QUOTE = "a quoted cell does not end where it should. Mend it, or --set data.quoted=false."
+SNIFF = """SELECT Delimiter, Escape FROM sniff_csv($path, quote = $quote, comment = '',
+    all_varchar = true, null_padding = true, ignore_errors = true)"""
+PARSE = """FROM read_csv($path, delim = $separator, quote = $quote, escape = $escape,
+    columns = $columns, auto_detect = false, header = false, hive_partitioning = false,
+    null_padding = true, nullstr = chr(1), parallel = false, store_rejects = true)"""
 
 
-def read_delimited(text: str, origin: str, settings: DataSettings) -> Sheet:
-    sample = sample_lines(text)
-    layout = table_layout(sample, origin, settings)
-    table = Sheet(origin, "delimited", [], None)
-    table.notes += skipped_above(sample[: layout.start])
-    body = text[sum(len(line) + 1 for line in sample[: layout.start]) :]
-    rows = _split(body, layout.separator, layout.start, settings.quoted, origin)
+@dataclass
+class Dialect:
+    separator: str
+    quote: str
+    escape: str
 
-    if layout.header:
-        table.names = [name.strip() for name in rows["cells"][0]]
-        rows = rows[1:]
-    usual = rows["cells"].head(1000).list.len().mode().max() or 0
-    assert isinstance(usual, int)
-    width = len(table.names) if table.names else usual
-    if table.names and usual == width + 1 and _has_row_names(rows):
-        table.names.insert(0, "")
-        width += 1
+    def cells(self, line: str) -> list[str]:
+        if self.quote and self.quote in line:
+            cells = next(
+                csv.reader([line[:LONGEST]], delimiter=self.separator, skipinitialspace=True)
+            )
+        else:
+            cells = line.split(None if self.separator == " " else self.separator)
+        return [cell.strip() for cell in cells]
+
+
+def first_rows(text: Text) -> list[str]:
+    """The first lines, with those joined that a quoted cell runs over."""
+    opening = "\n".join(text.text.head(SAMPLE_LINES))
+    return QUOTED_CELL.sub(lambda cell: cell[0].replace("\n", " "), opening).split("\n")
+
+
+def find_dialect(text: Text, settings: DataSettings) -> Dialect:
+    sample, quote = pl.Series(first_rows(text)), '"' * settings.quoted
+    escaped = text.text.filter(text.text.str.contains('\\"', literal=True)).head(20)
+    shown = pl.concat([sample, escaped]).str.head(LONGEST)
+    closed = shown.str.replace_all(r'\\"', "").str.count_matches('"') % 2 == 0
+    found, escape = ",", quote
+    with as_file(shown.filter(closed)) as path, suppress(duckdb.InvalidInputException):
+        found, escape = connect().execute(SNIFF, {"path": path, "quote": quote}).fetchall()[0]
+    signs = [*BEFORE_COMMAS.items(), (found, pl.escape_regex(found))]
+    common = (each for each, sign in signs if sample.str.contains(sign).sum() > len(sample) / 3)
+    separator = settings.cell_separator or next(common, " ")
+    quote *= len(separator.encode()) == 1
+    return Dialect(separator, quote, "\\" if escape == "\\" else quote)
+
+
+def find_start(
+    text: Text, dialect: Dialect, settings: DataSettings
+) -> tuple[int, list[str] | None]:
+    """How many lines stand above the first row, and the names in the header if there is one."""
+    rows = [dialect.cells(line) for line in first_rows(text)]
+    filled = [sum(map(bool, row)) for row in rows]
+    width, wanted = mode(reversed(filled)), {settings.user_column, settings.item_column}
+    worded = [not any(map(VALUE.fullmatch, row)) for row in rows]
+    for at, row in enumerate(rows[:TITLE_LINES] if settings.header is not False else []):
+        named = roles_named(row) >= 2 or wanted & set(row)
+        if named and worded[at] and filled[at] >= min(width - 1, 3):
+            return at + 1, row
+    full = [len(row) >= width and sum(map(bool, row)) >= min(width, 2) for row in rows]
+    start = next(at for at, row in enumerate(rows) if full[at] or any(map(str.isdigit, row)))
+    first = rows[start]
+    if settings.header is False:
+        return start, None
+    for remark in (dialect.cells(line.lstrip("#% ")) for line in text.opening_comments):
+        if len(remark) == len(first) and roles_named(remark) >= 2 and not worded[start]:
+            return start, remark
+    numbered = first in (_numerals(max(len(first), 4)), ["", *_numerals(len(first) - 1)])  # pandas
+    above_digits = any(
+        name and not re.search(r"\d", name) and all(re.search(r"\d", cell) for cell in cells)
+        for name, *cells in zip(*rows[start:], strict=False)
+        if cells
+    )
+    if settings.header or numbered or (worded[start] and (roles_named(first) or above_digits)):
+        return start + 1, first
+    return start, None
+
+
+def read_delimited(text: Text, settings: DataSettings) -> Sheet:
+    dialect = find_dialect(text, settings)
+    start, names = find_start(text, dialect, settings)
+    header = start > 0 and dialect.cells(text.text[start - 1]) == names
+    text.skip_title(start - header)
+    if header:
+        again = text.text[1:] == text.text[0]
+        text.skip(pl.int_range(len(text.text), eager=True) == 0)
+        text.skip(again, "repeated header")
+    widths = [len(dialect.cells(line)) for line in first_rows(text)] or [0]
+    width = len(names) if names else mode(widths)
     if width > MAX_COLUMNS:
         raise InputError(
-            f"{origin} has {width:,} columns; the limit is {MAX_COLUMNS:,}. Give one row per "
-            "interaction, or, for `user item item ...` lines, --set data.format=lists."
+            f"{text.origin} has {width:,} columns; the limit is {MAX_COLUMNS:,}. Give one row "
+            "per interaction, or name another layout with --set data.format=..."
         )
-    rows = _without_remarks(rows, width, table)
-    table.lines = rows["line"]
-    _check_widths(rows, width, table)
-    cells = [
-        pl.col("cells").list.get(at, null_on_oob=True).str.strip_chars().alias(str(at))
-        for at in range(width)
-    ]
-    table.columns = rows.select(cells).get_columns()
-    table.names = table.names and real_names(table.names)
-    return table
+    sheet = _parse(text, dialect, min(max(width, *widths), MAX_COLUMNS) + 1)
+    if names and _has_row_names(sheet, width):
+        names, width = ["", *names], width + 1
+    sheet.names = names and real_names(names)
+    for extra in sheet.columns[width:]:
+        sheet.refuse(extra != "", extra, f"the row has more than {width} cells. {TOO_WIDE}")
+    sheet.columns = sheet.columns[:width]
+    # Some writers leave off empty cells at the end. Only a header shows that this is what they did.
+    short = sheet.columns[-1].is_null()
+    if not names:
+        sheet.refuse(
+            short, short, f"the row has fewer than {width} cells. Mend it, or set data.format."
+        )
+    elif short.any():
+        rows, where = counted(int(short.sum()), "short row"), sheet.place(short.arg_true()[0])
+        sheet.notes.append(f"Took the last cells as empty in {rows}, from {where}.")
+    return sheet
 
 
-def _split(body: str, separator: str, offset: int, quoted: bool, origin: str) -> pl.DataFrame:
-    """The `line` and the `cells` of each row that has anything in it."""
-    rows = numbered_lines(body).with_columns(pl.col("line") + offset)
+def _parse(text: Text, dialect: Dialect, width: int) -> Sheet:
+    lines, separator = text.text, dialect.separator
     if separator == " ":
-        rows = rows.with_columns(pl.col("text").str.strip_chars().str.replace_all(r"\s\s+|\t", " "))
-    if quoted and len(separator) == 1 and '"' in body:
-        rows, separator = _unquote(rows, separator, origin), UNIT_SEPARATOR
-    blank = pl.col("text").str.strip_chars(separator + " \t\xa0") == ""
-    return rows.filter(~blank).select("line", cells=pl.col("text").str.split(separator))
+        lines = lines.str.strip_chars().str.replace_all(r"\s\s+|\t", " ")
+    elif len(separator.encode()) > 1:
+        lines = lines.str.replace_all(separator, UNIT_SEPARATOR, literal=True)
+        separator = UNIT_SEPARATOR
+    elif dialect.quote:
+        lines = lines.str.replace_all(f'({pl.escape_regex(separator)})  +"', '$1"')
+    columns = dict.fromkeys(_numerals(width), "TEXT")
+    options = vars(dialect) | {"separator": separator, "columns": columns}
+    with as_file(lines) as path, connect() as database:
+        rows = pl.DataFrame(database.sql(PARSE, params=options | {"path": path}))
+        rejects = database.sql("SELECT line, error_type FROM reject_errors ORDER BY 1").fetchall()
+    breaks = pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))
+    spans = rows.select(breaks + 1).to_series()
+    starts = (spans.cum_sum() - spans).cast(pl.Int64)
+    # DuckDB lets a quote that never closes swallow the rest of the file, so count the lines.
+    if rejects or spans.sum() != len(lines):
+        row, problem = rejects[0] if rejects else (len(rows), "")
+        hint = f"the row has too many cells. {TOO_WIDE}" if "COLUMNS" in problem else OPEN_QUOTE
+        raise InputError(f"{text.origin}, {text.place(int(spans[: row - 1].sum()))}: {hint}")
+    assert text.lines is not None
+    cells = rows.select(pl.all().str.strip_chars()).get_columns()
+    return Sheet(text.origin, cells, None, text.lines.gather(starts), text.notes)
 
 
-def _unquote(rows: pl.DataFrame, separator: str, origin: str) -> pl.DataFrame:
-    """Lines joined into rows, with their quotes resolved and UNIT_SEPARATOR between the cells."""
-    mark = pl.escape_regex(separator)
-    cell = f'(?:"[^"{mark}]*"|[^"{mark}]*)'
-    text = pl.col("text")
-    may_span_lines = (text.str.count_matches('"', literal=True) % 2 == 1).any()
-    easy = rows.select(text.str.contains(f"^{cell}(?:{mark}{cell})*$") & ~may_span_lines)["text"]
-    unquoted = text.str.replace_many(['"', separator], ["", UNIT_SEPARATOR])
-
-    # Python's reader takes the other lines. It is slower than polars', but it allows a quote
-    # inside a bare cell (`12" single`) and knows the line of a row that spans several.
-    hard = rows.filter(~easy)
-    csv.field_size_limit(1 << 30)
-    reader = csv.reader(
-        hard["text"] + "\n", delimiter=separator, skipinitialspace=True, strict=True
-    )
-    texts, starts = [], [0]
-    try:
-        for row in reader:
-            texts.append(UNIT_SEPARATOR.join(row))
-            starts.append(reader.line_num)
-    except csv.Error:
-        raise InputError(
-            f"{origin}, line {hard['line'][starts[-1]]}: a quoted cell does not end where it "
-            "should. Mend its quotes or, if they are part of the text, --set data.quoted=false."
-        ) from None
-    parsed = hard[starts[:-1]].with_columns(text=pl.Series(texts, dtype=pl.String))
-    return rows.filter(easy).with_columns(unquoted).merge_sorted(parsed, "line")
-
-
-def _has_row_names(rows: pl.DataFrame) -> bool:
+def _has_row_names(sheet: Sheet, width: int) -> bool:
     """R's write.table starts each row with its number, which the header does not name."""
-    first = rows["cells"].list.first().cast(pl.Int64, strict=False)
-    counts_up = first.null_count() == 0 and first.is_sorted() and first.is_unique().all()
-    return bool(counts_up and (rows["cells"].list.last() != "").any())
+    rising = (sheet.columns[0].cast(pl.Int64, strict=False).diff()[1:] > 0).fill_null(False).all()
+    return bool(
+        rising and not sheet.columns[width].has_nulls() and (sheet.columns[width] != "").any()
+    )
 
 
-def _without_remarks(rows: pl.DataFrame, width: int, table: Sheet) -> pl.DataFrame:
-    """Leave out comments, and the header where joined files repeat it."""
-    cells = pl.col("cells")
-    first = cells.list.first()
-    # An id may start with `#`, so a full row is a comment only with a space after the mark.
-    comment = first.str.starts_with("# ") | first.str.starts_with("#") & (cells.list.len() != width)
-    remarks = {"comment": comment}
-    if table.names:
-        remarks["repeated header"] = pl.all_horizontal(
-            cells.list.get(at, null_on_oob=True).str.strip_chars().eq_missing(name)
-            for at, name in enumerate(table.names[:3])
-        )
-    for kind, remark in remarks.items():
-        found = rows.select(remark).to_series()
-        if found.any():
-            lines = rows["line"].filter(found)
-            table.notes.append(f"Skipped {counted(len(lines), kind)}, from line {lines[0]}.")
-            rows = rows.filter(~found)
-    return rows
-
-
-def _check_widths(rows: pl.DataFrame, width: int, table: Sheet) -> None:
-    lengths = rows["cells"].list.len()
-    # Some writers leave off empty cells at the end. An empty id or time is refused later.
-    short = rows["line"].filter(lengths < width)
-    if len(short):
-        table.notes.append(
-            f"Took the last cells as empty in {counted(len(short), 'row')} with fewer than "
-            f"{width}, from line {short[0]}."
-        )
-    if (lengths > width).any():
-        extra = rows["cells"].list.slice(width).list.join("").str.strip_chars()
-        table.refuse(
-            extra != "",
-            lengths,
-            f"the row has {{}} cells, but the others have {width}. Put quotes around a "
-            "cell that holds the separator, or set data.separator or data.format.",
-        )
+def _numerals(count: int) -> list[str]:
+    return [str(at) for at in range(count)]

@@ -5,31 +5,36 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from p2prec.data import files
 from p2prec.data.delimited import read_delimited
 from p2prec.data.events import counted
-from p2prec.data.files import File, decode
 from p2prec.data.settings import DataSettings
+from p2prec.data.sheet import Sheet, Text
 from p2prec.data.values import read_ids
 from p2prec.errors import InputError
 
 
 def read_edges(path: Path, user_ids: list[str]) -> tuple[np.ndarray, list[str]]:
     """Distinct, sorted user indices, int32 (edges, 2), and notes on what was left out."""
-    notes: list[str] = []
-    text = decode(File(Path(path).expanduser()).read(), str(path), None, notes)
-    table = read_delimited(text, str(path), DataSettings())
-    if table.names and set(table.names[:2]) & set(user_ids):
-        table = read_delimited(text, str(path), DataSettings(header=False))
-    if len(table.columns) < 2:
+
+    def read(header: bool | None) -> Sheet:
+        with files.reading(path):
+            text = Text(files.read_bytes(files.locate(path)), str(path), None)
+            return read_delimited(text, DataSettings(header=header))
+
+    sheet = read(header=None)
+    if sheet.names and set(sheet.names[:2]) & set(user_ids):
+        sheet = read(header=False)
+    if len(sheet.columns) < 2:
         raise InputError(f"{path} needs two columns: a listener and a sender on each row.")
-    notes += table.notes
-    if len(table.columns) > 2:
+    notes = sheet.notes
+    if len(sheet.columns) > 2:
         notes.append(f"Took listeners and senders from the first two columns of {path}.")
 
     known = pl.Enum(user_ids)
     edges = pl.DataFrame(
         {
-            role: read_ids(table, at, role).cast(known, strict=False).to_physical()
+            role: read_ids(sheet, at, role).cast(known, strict=False).to_physical()
             for at, role in enumerate(("listener", "sender"))
         }
     )

@@ -4,11 +4,14 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+PARTS = ("train", "validation", "test")
+"""Of a given split. A pair that is in several belongs to the first."""
+
 
 @dataclass
 class Events:
     rows: pl.DataFrame
-    """In file order. Text `user` and `item`; where known, `rating`, `time`, `title` and `test`."""
+    """Text `user` and `item`; if known, `rating`, `time`, `label`, `title`, `part`."""
 
     format: str
 
@@ -20,6 +23,9 @@ class Events:
     columns: dict[str, str] = field(default_factory=dict)
     """The column that was taken for each role."""
 
+    id_columns: dict[str, int] = field(default_factory=dict)
+    """The `user_column` and `item_column` that would take the same ids."""
+
     titles: dict[str, str] = field(default_factory=dict)
 
     catalogue: pl.Series | None = None
@@ -29,7 +35,7 @@ class Events:
 
     @property
     def given_split(self) -> bool:
-        return "test" in self.rows.columns
+        return "part" in self.rows.columns
 
     @property
     def synthetic(self) -> bool:
@@ -39,11 +45,3 @@ class Events:
 def counted(count: int, noun: str) -> str:
     """`1 row` or `1,200 rows`, for notes and messages."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def skipped_above(lines: list[str]) -> list[str]:
-    """The note, if one is due, on the `lines` that stand above the data."""
-    title = [line.strip() for line in lines if line.strip()]
-    if not title:
-        return []
-    return [f"Skipped {counted(len(title), 'line')} above the data, from {title[0][:60]!r}."]

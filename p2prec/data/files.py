@@ -1,141 +1,101 @@
-"""Paths to bytes and text: plain files, gz, and the members of a folder or a zip archive."""
+"""Finding files, in folders and zip archives, and reading their bytes."""
 
-import codecs
 import gzip
-import stat
-import unicodedata
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from io import BytesIO
-from math import inf
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-import charset_normalizer
-import polars as pl
+import duckdb
 
 from p2prec.data import limits
 from p2prec.errors import InputError
 
-ENCODINGS = (
-    *("ascii", "utf_8", "utf_16", "utf_32"),
-    *("cp1252", "cp1251", "cp932", "gb18030", "cp949", "big5"),
-)
-"""Ids give too little prose to tell a hundred code pages apart; data.encoding names any other."""
+File = Path | zipfile.Path
 
-CHUNK_BYTES = 1 << 24
-GZIP_MAGIC = b"\x1f\x8b"
-ZIP_MAGIC = b"PK\x03\x04"
 PARQUET_MAGIC = b"PAR1"
+PARTS = {"train": "train(ing)?", "validation": "val|valid|validation|dev", "test": "test(ing)?"}
+PART_NAME = r"(.*[._-])?({})([._-]?(set|data|ratings|interactions))?(\.(?!negative)\w+)?"
+USUAL_NAME = r"u\.data|(ratings|sequences|interactions)\.\w+|.*\.inter"
+DATA_NAME = r"(?!readme|licen[cs]e).*\.(csv|tsv|txt|dat|data|jsonl?|ndjson|parquet|mtx|npz)"
+FOLDER_DEPTH = 4
 
 
-@dataclass(frozen=True)
-class File:
-    """A file on disk, or the `member` of the zip archive at `path`."""
-
-    path: Path
-    member: str | None = None
-
-    def __str__(self) -> str:
-        return f"{self.member} in {self.path}" if self.member else str(self.path)
-
-    @property
-    def name(self) -> str:
-        """In lower case, without a folder or `.gz`."""
-        return PurePosixPath(self.member or self.path.name).name.lower().removesuffix(".gz")
-
-    def read(self) -> bytes:
-        with _readable(self):
-            if self.member is None:
-                # A pipe or a device may never end, and a resume could not read it again.
-                if not stat.S_ISREG(self.path.stat().st_mode):
-                    raise InputError(f"{self} is not a regular file. Save the data to one.")
-                limits.check_bytes(self.path.stat().st_size, str(self))
-                content = self.path.read_bytes()
-            else:
-                with zipfile.ZipFile(self.path) as archive:
-                    limits.check_bytes(archive.getinfo(self.member).file_size, str(self))
-                    content = archive.read(self.member)
-            return _gunzip(content, str(self)) if content.startswith(GZIP_MAGIC) else content
+def locate(name: str | Path) -> File:
+    """A zip archive counts as a folder, so `all.zip/a.csv` names a member."""
+    path = Path(name).expanduser().resolve()
+    for archive in (path, *path.parents):
+        if archive.is_file() and zipfile.is_zipfile(archive):
+            root = zipfile.Path(archive)
+            if (root / "[Content_Types].xml").exists() or (root / "content.xml").exists():
+                raise InputError(f"{archive} is a workbook. Save its sheet as CSV.")
+            if not (root / "format.npy").exists():  # scipy's matrices are zips too.
+                return root.joinpath(*path.relative_to(archive).parts)
+    return path
 
 
-def starts_with(path: Path, magic: bytes) -> bool:
-    # A pipe can be read only once, so it is never peeked into.
-    if not path.is_file():
-        return False
-    with _readable(File(path)), path.open("rb") as file:
-        return file.read(len(magic)) == magic
+def beside(file: File, name: str) -> File:
+    return locate(Path(str(file)).parent / name)
 
 
-def members(path: Path) -> list[File] | None:
-    """The visible files of a folder or a zip archive. None for any other path."""
-    with _readable(File(path)):
-        if path.is_dir():
-            found = [File(child) for child in sorted(path.iterdir()) if child.is_file()]
-        elif starts_with(path, ZIP_MAGIC):
-            with zipfile.ZipFile(path) as archive:
-                names = sorted(archive.namelist())
-            if "[Content_Types].xml" in names or "content.xml" in names:
-                raise InputError(f"{path} is a workbook. Save its sheet as CSV.")
-            found = [File(path, name) for name in names if not name.endswith("/")]
-        else:
-            return None
-    return [file for file in found if not file.name.startswith(".")]
+def named(files: list[File], pattern: str) -> list[File]:
+    return [file for file in files if re.fullmatch(rf"({pattern})(\.gz)?", file.name.lower())]
 
 
-def decode(content: bytes, origin: str, encoding: str | None, notes: list[str]) -> str:
-    """Text with `\\n` line ends and composed accents, however it was saved."""
-    limits.check_rows(content.count(b"\n") or content.count(b"\r"), origin)
-    try:
-        allowed = [codecs.lookup(encoding).name] if encoding else list(ENCODINGS)
-    except LookupError:
+def children(folders: list[File]) -> list[File]:
+    found = [child for folder in folders if folder.is_dir() for child in folder.iterdir()]
+    return sorted((child for child in found if not child.name.startswith((".", "__"))), key=str)
+
+
+def data_files(folder: File) -> dict[str, File]:
+    """The parts of a given split, or else one file as `train`, at the first depth that has any."""
+    level, files = [folder], list[File]()
+    for _ in range(FOLDER_DEPTH):
+        level = children(level)
+        parts = {}
+        for part, words in PARTS.items():
+            found = named(level, PART_NAME.format(words))
+            inside = named(children(found), rf"{DATA_NAME}|{PART_NAME.format(words)}")
+            parts[part] = [file for file in found if file.is_file()] or inside
+        if len(parts["train"]) == len(parts["test"]) == 1 and len(parts["validation"]) <= 1:
+            return {part: found[0] for part, found in parts.items() if found}
+        files += [file for file in level if file.is_file()]
+        if named(files, f"{USUAL_NAME}|{DATA_NAME}"):
+            break
+    found = named(files, USUAL_NAME) or named(files, DATA_NAME) or files
+    if len(found) != 1 or named(found, r"(train|test)\.\w+"):
+        listing = ", ".join(file.name for file in found[:10]) or "no files"
         raise InputError(
-            f"Unknown data.encoding {encoding!r}. Use a name such as utf-8 or cp1252."
-        ) from None
-    # Ids look like noise to a judge of prose: so no threshold, and valid UTF-8 always wins.
-    matches = charset_normalizer.from_bytes(content, cp_isolation=allowed, threshold=inf)
-    match = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
-    if match is None:
-        raise InputError(
-            f"{origin} is not {encoding or 'readable'} text. Give a text, Parquet, gz or zip "
-            "file, or name its encoding with --set data.encoding=..."
+            f"Cannot tell what to read in {folder}, which holds {listing}. Give the path of one "
+            "file in it, or name a split's files with --set data.train=... --set data.test=..."
         )
-    if not encoding and not match.encoding.startswith(("ascii", "utf")):
-        notes.append(f"Read {origin} as {match.encoding}; data.encoding names another encoding.")
-    # Joined files keep their byte-order marks; DOS ends a file with Ctrl-Z.
-    text = str(match).replace("\ufeff", "").rstrip("\x1a")
-    if text[:1000].count("\0") > 1:
-        raise InputError(f"{origin} is not text. Give a text, Parquet, gz or zip file.")
-    if "\r" in text:
-        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    return unicodedata.normalize("NFC", text)
+    return {"train": found[0]}
 
 
-def numbered_lines(text: str) -> pl.DataFrame:
-    """The `line` number and `text` of every line."""
-    return pl.read_lines(text.encode(), name="text", row_index_name="line", row_index_offset=1)
-
-
-def _gunzip(content: bytes, origin: str) -> bytes:
-    # The size in the trailer wraps at 4 GiB and is noise in a cut-off file, so count instead.
-    with gzip.GzipFile(fileobj=BytesIO(content)) as stream:
-        chunks, size = [], 0
-        while chunk := stream.read(CHUNK_BYTES):
-            size += len(chunk)
-            limits.check_bytes(size, origin)
-            chunks.append(chunk)
-    return b"".join(chunks)
+def read_bytes(file: File) -> bytes:
+    """Unpacked, if it is a gz."""
+    if not file.exists():
+        raise InputError(f"There is no file {file}. Check the path.")
+    # A pipe or a device may never end, and a resume could not read it again.
+    if not file.is_file():
+        raise InputError(f"{file} is not a regular file. Save the data to one.")
+    size = file.stat().st_size if isinstance(file, Path) else file.root.getinfo(file.at).file_size
+    with file.open("rb") as stream:
+        if stream.read(4) != PARQUET_MAGIC:
+            limits.check_bytes(size, str(file))
+    content = file.read_bytes()
+    if content.startswith(b"\x1f\x8b"):
+        content = gzip.GzipFile(fileobj=BytesIO(content)).read(limits.MAX_BYTES + 1)
+        limits.check_bytes(len(content), str(file))
+    return content
 
 
 @contextmanager
-def _readable(file: File) -> Iterator[None]:
+def reading(name: object) -> Iterator[None]:
     try:
         yield
-    except FileNotFoundError:
-        raise InputError(f"There is no file {file}. Check the path.") from None
-    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(
-            f"Cannot read {file}: {error}. Check that it is a complete, readable file."
-        ) from None
+    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, duckdb.Error) as error:
+        raise InputError(f"Cannot read {name}: {error}. Give a complete, readable file.") from None

@@ -8,9 +8,11 @@ import numpy as np
 import polars as pl
 
 from p2prec.data.dataset import ItemLists
-from p2prec.data.events import Events, counted
+from p2prec.data.events import PARTS, Events, counted
 from p2prec.errors import InputError
 from p2prec.streams import stream
+
+TRAINING, TEST, VALIDATION = range(3)
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,8 @@ class Histories:
     lists: ItemLists
     """Oldest first where there is an order, otherwise by item."""
 
-    in_test: np.ndarray
-    """bool (entries,): the pairs that only a given test file holds."""
+    parts: np.ndarray
+    """uint8 (entries,): the part of a given split that holds each pair."""
 
     times: np.ndarray | None
     """(entries,), where the data has times."""
@@ -40,7 +42,7 @@ class Histories:
         draws = stream(seed, "time ties").integers(1 << 32, size=len(moments))
         order = np.argsort(moments | draws, kind="stable")
         lists = ItemLists(self.lists.offsets, self.lists.items[order])
-        return replace(self, lists=lists, in_test=self.in_test[order])
+        return replace(self, lists=lists, parts=self.parts[order])
 
     def counts(self) -> dict[str, int]:
         return {
@@ -51,7 +53,7 @@ class Histories:
 
     def fingerprint(self, ordered: bool, ties: str | None) -> str:
         digest = blake2b(dumps([self.user_ids, self.item_ids, ordered]).encode(), digest_size=16)
-        for array in (self.lists.offsets, self.lists.items, self.in_test):
+        for array in (self.lists.offsets, self.lists.items, self.parts):
             digest.update(array.tobytes())
         if ties == "drawn" and (tied := self.tied()).any():
             digest.update(tied.tobytes())
@@ -63,7 +65,7 @@ def distinct_pairs(
 ) -> tuple[Histories, dict[str, int]]:
     """The pairs that are rated well enough, and the counts as read before that filter.
 
-    A repeated pair stands where it first occurred, and in the training part if it is in both.
+    A repeated pair stands where it first occurred, and in the first part of a split that has it.
     """
     user_ids, users = _number(events.rows["user"], None)
     item_ids, items = _number(events.rows["item"], events.catalogue)
@@ -76,15 +78,17 @@ def distinct_pairs(
     if min_rating is not None:
         rows = _rated_at_least(rows, min_rating, notes)
 
+    part: pl.Expr = pl.lit(TRAINING, pl.UInt8)
     if events.given_split:
-        trained = rows.filter(~pl.col("test"))["pair"].implode()
-        leaked = rows["test"] & rows["pair"].is_in(trained)
-        if leaked.any():
-            both = counted(rows["pair"].filter(leaked).n_unique(), "pair")
-            notes.append(f"Counted {both} found in both the train and test files as training only.")
-        rows = rows.filter(~leaked)
-    else:
-        rows = rows.with_columns(test=False)
+        again = rows.select(pl.col("part") > pl.col("part").min().over("pair")).to_series()
+        if again.any():
+            both = counted(rows["pair"].filter(again).n_unique(), "pair")
+            notes.append(f"Kept {both} found in several files of the split in the first only.")
+        rows = rows.filter(~again)
+        part = pl.col("part").replace_strict(
+            PARTS, (TRAINING, VALIDATION, TEST), return_dtype=pl.UInt8
+        )
+    rows = rows.with_columns(part=part)
 
     order: list[str] = [name for name in ("user", "time") if name in rows.columns]
     if "time" in order and ties == "drawn":
@@ -95,13 +99,27 @@ def distinct_pairs(
     lengths = np.bincount(rows["user"].to_numpy(), minlength=len(user_ids))
     lists = ItemLists.from_lengths(lengths, rows["item"].to_numpy())
     times = rows["time"].to_numpy() if "time" in order else None
-    pairs = Histories(user_ids, item_ids, lists, rows["test"].to_numpy(), times)
+    pairs = Histories(user_ids, item_ids, lists, rows["part"].to_numpy(), times)
     return pairs, pairs.counts() | {"interactions": as_read}
+
+
+def drop_negatives(events: Events, min_rating: float | None) -> None:
+    """Labels of 1 and 0, or 1 and -1, say which rows are interactions and which are not."""
+    for name in ("label", "rating") if min_rating is None else ("label",):
+        values = set(events.rows[name].drop_nulls().unique()) if name in events.rows else set()
+        if values in ({0, 1}, {-1, 1}):
+            kept = events.rows.filter(pl.col(name).fill_null(1) == 1)
+            events.notes.append(
+                f"Left out {counted(events.rows.height - kept.height, 'row')} labelled "
+                f"{min(values):g}, as only 1 marks an interaction (data.keep_negatives)."
+            )
+            events.rows = kept
+            return
 
 
 def drop_rare(pairs: Histories, minimum: int, notes: list[str]) -> Histories:
     """Drop users and items with fewer than `minimum` pairs, until none is left to drop."""
-    lists, entries = pairs.lists, np.arange(len(pairs.in_test))
+    lists, entries = pairs.lists, np.arange(len(pairs.parts))
     while True:
         kept_users = lists.lengths >= max(minimum, 1)
         kept_items = np.bincount(lists.items, minlength=len(pairs.item_ids)) >= minimum
@@ -115,7 +133,7 @@ def drop_rare(pairs: Histories, minimum: int, notes: list[str]) -> Histories:
         [pairs.user_ids[user] for user in np.flatnonzero(kept_users)],
         [pairs.item_ids[item] for item in np.flatnonzero(kept_items)],
         ItemLists.from_lengths(lists.lengths[kept_users], new_index[lists.items]),
-        pairs.in_test[entries],
+        pairs.parts[entries],
         None if pairs.times is None else pairs.times[entries],
     )
     before, after = pairs.counts(), kept.counts()

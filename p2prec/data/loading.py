@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from p2prec.data.dataset import Dataset
+from p2prec.data.downloads import DOWNLOADS
 from p2prec.data.edges import read_edges
 from p2prec.data.events import Events, counted
-from p2prec.data.histories import Histories, distinct_pairs, drop_rare
+from p2prec.data.histories import Histories, distinct_pairs, drop_negatives, drop_rare
 from p2prec.data.records import SAVED_FRAME
 from p2prec.data.settings import DataSettings
 from p2prec.data.sources import read_source
@@ -21,7 +22,7 @@ MIN_INTERACTIONS = 5
 TEST_SHARE = 0.2
 KEPT_WHEN_SAVED = {
     *("min_interactions", "min_rating", "split", "test_share", "validation_share"),
-    *("validation_items", "seed", "titles", "ordered", "ties"),
+    *("validation_items", "seed", "titles", "ordered", "ties", "keep_negatives"),
 }
 """The other settings say how to read the frame, which the saved file no longer needs."""
 
@@ -102,14 +103,18 @@ def save_frame(settings: DataSettings, frame: object, path: Path) -> DataSetting
     events, settings = read_source(settings, frame)
     events.rows.write_parquet(path, metadata=SAVED_FRAME)
     kept = settings.model_dump(include=KEPT_WHEN_SAVED)
-    return DataSettings(source=str(Path(path).resolve()), **kept)
+    return DataSettings(source=str(Path(path).resolve()), user_column=1, item_column=2, **kept)
 
 
 def _filter(events: Events, settings: DataSettings) -> tuple[Histories, dict[str, int], int]:
     """The pairs that pass, the counts as read, and the minimum that was applied."""
     minimum = settings.min_interactions
     if minimum is None:
-        minimum = 0 if events.synthetic else 1 if events.given_split else MIN_INTERACTIONS
+        download = DOWNLOADS.get(settings.source)
+        usual = (download and download.min_interactions) or MIN_INTERACTIONS
+        minimum = 0 if events.synthetic else 1 if events.given_split else usual
+    if not settings.keep_negatives:
+        drop_negatives(events, settings.min_rating)
     pairs, as_read = distinct_pairs(events, settings.min_rating, settings.ties, events.notes)
     return drop_rare(pairs, minimum, events.notes), as_read, minimum
 
@@ -130,8 +135,8 @@ def _resolve_split(settings: DataSettings, events: Events, default: str) -> Data
     kind = settings.split or ("given" if events.given_split else default)
     if kind == "given" and not events.given_split:
         raise InputError(
-            f"data.split is 'given', but {events.name} is not a folder with train.txt and "
-            "test.txt. Give such a folder, or --set data.split=random."
+            f"data.split is 'given', but {events.name} is not a folder with a train and a "
+            "test file. Give one, or set data.train and data.test, or --set data.split=random."
         )
     if kind == "given" and settings.test_share is not None:
         raise InputError(
@@ -145,6 +150,6 @@ def _resolve_split(settings: DataSettings, events: Events, default: str) -> Data
             "first, or --set data.split=random."
         )
     if kind != "given" and events.given_split:
-        events.notes.append("Joined the train and test files, and split them anew.")
+        events.notes.append("Joined the files of the given split, and split them anew.")
     share = settings.test_share or (TEST_SHARE if kind == "random" else None)
     return settings.model_copy(update={"split": kind, "test_share": share})

@@ -10,15 +10,17 @@ USUAL_NAMES = {
         "session",
     ),
     "item": (
-        "item iid movie product asin isbn book track song business venue poi article game anime "
-        "recipe sku film stockcode",
-        "i location loc place video app news content course parentasin",
+        "item iid movie product parentasin isbn book track song business venue poi article game "
+        "anime recipe sku film stockcode",
+        "asin",  # Below `parent_asin`, which all colours and sizes of a product share.
+        "i location loc place video app news content course",
         "artist album",
     ),
     "rating": (
         "rating overall stars star bookrating userrating starrating",
         "score rate weight playcount plays",
     ),
+    "label": ("label", "click clicked isclick liked"),
     "time": (
         "timestamp unixreviewtime unixtime unixtimestamp datetime ts epoch eventtime checkintime "
         "utctime utctimestamp timestampms",

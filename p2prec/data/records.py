@@ -1,126 +1,107 @@
-"""JSON records, Parquet files and DataFrames, each to a table."""
+"""JSON, Parquet, sparse matrices and DataFrames, each to a sheet."""
 
 import json
 import sys
+from codecs import BOM_UTF8
 from io import BytesIO
-from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import polars as pl
+from scipy import io, sparse
 
-from p2prec.data.events import skipped_above
-from p2prec.data.files import numbered_lines
-from p2prec.data.limits import check_rows
+from p2prec.data.database import as_file, connect
+from p2prec.data.limits import check_bytes, check_rows
 from p2prec.data.names import real_names
-from p2prec.data.sheet import Sheet
+from p2prec.data.settings import DataSettings
+from p2prec.data.sheet import Sheet, Text
 from p2prec.errors import InputError
 
 FRAME = "DataFrame"
 SAVED_FRAME = {"p2prec.name": FRAME}
 """Parquet metadata by which a saved frame keeps its name."""
 
-KEY_SAMPLE = 1000
+# All as text: a column may mix 7 and "007", and a float would round a long id.
+JSON_LINES = """SELECT COLUMNS(*) ->> '$' FROM read_json($path, format = 'newline_delimited',
+    maximum_depth = 1, map_inference_threshold = -1, field_appearance_threshold = 0,
+    hive_partitioning = false, ignore_errors = true)"""
 
 
-def read_json(text: str, origin: str) -> Sheet:
+def read_json(text: Text, settings: DataSettings) -> Sheet:
     """One record a line, or one array of records."""
-    notes = []
-    if text.lstrip().startswith("["):
-        records = _parse(text, origin, 1)
-        texts = pl.Series([json.dumps(record) for record in records], dtype=pl.String)
-        lines = None
-    else:
-        rows = numbered_lines(text).filter(pl.col("text").str.strip_chars() != "")
-        start = rows["text"].str.contains(r'^\s*\{|":').arg_max() or 0
-        notes = skipped_above(rows["text"][:start].to_list())
-        texts, lines = rows["text"][start:], rows["line"][start:]
-    table = Sheet(origin, "json", [], [], lines, notes)
-    table.refuse(
-        ~texts.str.contains(r"^\s*\{.*\}\s*$"), texts, "{} is not one whole JSON record. Mend it."
-    )
-
-    def parsed(row: int) -> Any:
-        return _parse(texts[row], origin, row + 1 if lines is None else lines[row])
-
-    step = max(1, len(texts) // KEY_SAMPLE)
-    table.names = list(
-        {
-            key: None
-            for row in range(0, len(texts), step)
-            for key, value in parsed(row).items()
-            if not isinstance(value, dict | list)
-        }
-    )
-    if not table.names:
-        raise InputError(f"{origin} has no flat records. Give one JSON object per interaction.")
-    try:
-        # All as text: a column may mix 7 and "007", and a float would round a long id.
-        schema = dict.fromkeys(table.names, pl.String)
-        frame = pl.read_ndjson(texts.str.join("\n").item().encode(), schema=schema)
-    except pl.exceptions.PolarsError:
-        # Python's parser finds the line at fault, and allows the NaN that it writes itself.
-        records = [parsed(row) for row in range(len(texts))]
-        frame = pl.DataFrame({key: _texts([r.get(key) for r in records]) for key in table.names})
-    table.columns = frame.get_columns()
-    return table
+    text.skip_title(text.text.head(50).str.contains(r'^\s*[\[{]|":').arg_max() or 0)
+    if text.text[0].lstrip().startswith("["):
+        try:
+            records = json.loads("\n".join(text.text), strict=False)
+        except json.JSONDecodeError as error:
+            where = f"{text.origin}, {text.place(error.lineno - 1)}"
+            raise InputError(f"{where}: broken JSON ({error.msg}). Mend it.") from None
+        text.columns, text.lines = [pl.Series(map(json.dumps, records or [None]))], None
+    problem = "{} is not one whole JSON record. Mend it."
+    text.refuse(~text.text.str.contains(r'^\s*\{\s*".*\}\s*$'), text.text, problem)
+    with as_file(text.text) as path:
+        frame = pl.DataFrame(connect().sql(JSON_LINES, params={"path": path}))
+    text.refuse(frame.select(pl.all_horizontal(pl.all().is_null())).to_series(), text.text, problem)
+    return Sheet(text.origin, frame.get_columns(), frame.columns, text.lines, text.notes)
 
 
-def read_parquet(source: Path | bytes, origin: str) -> Sheet:
-    def opened() -> Path | BytesIO:
-        return BytesIO(source) if isinstance(source, bytes) else source
+def read_parquet(content: bytes, origin: str) -> Sheet:
+    scan = pl.scan_parquet(BytesIO(content))
+    check_rows(scan.select(pl.len()).collect().item(), origin)
+    saved = SAVED_FRAME.items() <= pl.read_parquet_metadata(BytesIO(content)).items()
+    return _typed(scan.collect(), origin, FRAME if saved else "")
 
-    try:
-        scan = pl.scan_parquet(opened(), glob=False)
-        check_rows(scan.select(pl.len()).collect().item(), origin)
-        metadata = pl.read_parquet_metadata(opened())
-        saved = SAVED_FRAME.items() <= metadata.items()
-        return _typed_table(scan.collect(), origin, FRAME if saved else "parquet")
-    except (pl.exceptions.PolarsError, OSError) as error:
-        reason = str(error).splitlines()[0]
-        raise InputError(f"Cannot read {origin} as Parquet: {reason}. Write it again.") from None
+
+def read_npz(content: bytes, origin: str) -> Sheet:
+    check_bytes(sum(member.file_size for member in ZipFile(BytesIO(content)).infolist()), origin)
+    matrix = sparse.load_npz(BytesIO(content))
+    if matrix.format in ("csr", "csc", "bsr"):
+        matrix.check_format()  # scipy's conversions trust the indices.
+    return _entries(matrix, origin, first_id=0)
+
+
+def read_matrix_market(content: bytes, origin: str) -> Sheet:
+    # scipy's parser crashes on a NUL, and on a last line that does not end.
+    content = content.removeprefix(BOM_UTF8).replace(b"\0", b" ") + b"\n"
+    check_rows(io.mminfo(BytesIO(content))[2], origin)
+    return _entries(io.mmread(BytesIO(content)), origin, first_id=1)
 
 
 def read_frame(frame: Any) -> Sheet:
     origin = f"the {FRAME}"
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return _typed(frame.lazy().collect(), origin, FRAME)
     # Whoever holds a pandas frame has imported pandas, which is no dependency of ours.
-    pandas = sys.modules.get("pandas")
-    if isinstance(frame, pl.LazyFrame):
-        frame = frame.collect()
-    if isinstance(frame, pl.DataFrame):
-        check_rows(frame.height, origin)
-        return _typed_table(frame, origin, FRAME)
-    if pandas is None or not isinstance(frame, pandas.DataFrame):
+    if "pandas" not in sys.modules or not isinstance(frame, sys.modules["pandas"].DataFrame):
         raise InputError(
             f"The data is a {type(frame).__name__}. Give a pandas or polars DataFrame, or a path."
         )
     check_rows(len(frame), origin)
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index()
-    columns = [_from_pandas(frame.iloc[:, at]) for at in range(frame.shape[1])]
-    return Sheet(origin, FRAME, columns, real_names([str(name) for name in frame.columns]))
+    columns = [_from_pandas(column) for _, column in frame.items()]
+    return Sheet(origin, columns, real_names(list(map(str, frame.columns))), format=FRAME)
 
 
-def _parse(text: str, origin: str, first_line: int) -> Any:
-    try:
-        return json.loads(text, strict=False)
-    except json.JSONDecodeError as error:
-        line = first_line + error.lineno - 1
-        raise InputError(f"{origin}, line {line}: broken JSON ({error.msg}). Mend it.") from None
+def _entries(matrix: Any, origin: str, first_id: int) -> Sheet:
+    """Rows are users and columns are items; 0 is unrated."""
+    entries = sparse.coo_array(matrix)
+    rows = {"user": entries.row + first_id, "item": entries.col + first_id}
+    return _typed(
+        pl.DataFrame(rows | {"rating": entries.data.real}).filter(entries.data != 0), origin
+    )
 
 
-def _typed_table(frame: pl.DataFrame, origin: str, format: str) -> Sheet:
-    return Sheet(origin, format, frame.get_columns(), real_names(frame.columns))
+def _typed(frame: pl.DataFrame, origin: str, format: str = "") -> Sheet:
+    check_rows(frame.height, origin)
+    return Sheet(origin, frame.get_columns(), real_names(frame.columns), format=format)
 
 
 def _from_pandas(column: Any) -> pl.Series:
     """Through numpy, because polars' own conversion needs pyarrow."""
     if column.dtype.kind in "Mm":
         return pl.Series(column.to_numpy(dtype=f"{column.dtype.kind}8[us]"))
-    values = column.to_numpy()
-    if values.dtype.kind in "iub" or column.dtype.kind == "f":
-        return pl.Series(values)
-    return _texts(column.to_numpy(dtype=object, na_value=None).tolist())
-
-
-def _texts(values: list[Any]) -> pl.Series:
+    if column.to_numpy().dtype.kind in "iub" or column.dtype.kind == "f":
+        return pl.Series(column.to_numpy())
+    values = column.to_numpy(dtype=object, na_value=None)
     return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)

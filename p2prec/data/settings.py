@@ -2,12 +2,27 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from p2prec.settings import File, Settings
 
 SYNTHETIC = "synthetic"
+PATH_FIELDS = ("source", "train", "test", "validation", "titles")
 POPULATION_FIELDS = ("users", "items", "groups", "mean_interactions", "population_seed")
+SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " "}
+
+Format = Literal[
+    "delimited",
+    "lists",
+    "counted-lists",
+    "matrix",
+    "matrix-market",
+    "npz",
+    "netflix",
+    "ncf",
+    "json",
+    "parquet",
+]
 
 
 class DataSettings(Settings):
@@ -16,15 +31,27 @@ class DataSettings(Settings):
     source: Annotated[str, File()] = Field(default=SYNTHETIC, min_length=1)
     """A file, a folder, `synthetic`, or a download: ml-100k, ml-1m, amazon-music, gowalla."""
 
+    train: str | None = None
+    """The training file of a given split: a path, or a name inside `source`."""
+
+    test: str | None = None
+    """The test file of a given split."""
+
+    validation: str | None = None
+    """The validation file of a given split, or `none`. Unset: the one in the folder, if any."""
+
     min_interactions: int | None = Field(default=None, ge=0)
-    """Drop users and items with fewer, until all have enough. Unset: 5, but 1 for a train/test
-    folder and 0 for the synthetic population."""
+    """Drop users and items with fewer, until all have enough. Unset: 5, but 1 for a given
+    split and `amazon-music`, 10 for `gowalla` and 0 for the synthetic population."""
 
     min_rating: float | None = None
     """Keep only the rows rated at least this."""
 
+    keep_negatives: bool = False
+    """Whether a row labelled 0 or -1, among labels of 1, counts as an interaction."""
+
     split: Literal["random", "given", "last"] | None = None
-    """Hold out a random share of each user's items, a folder's test file, or the latest items."""
+    """Hold out a random share of each user's items, the given test file, or the latest items."""
 
     test_share: float | None = Field(default=None, gt=0, lt=1)
     """The share of each user's items held out. Unset: 0.2 for `random`, one item for `last`."""
@@ -60,8 +87,8 @@ class DataSettings(Settings):
     titles: Annotated[str | None, File()] = None
     """A file of item ids and titles. Unset: MovieLens's, if it lies beside the ratings."""
 
-    format: Literal["delimited", "lists", "json", "parquet"] | None = None
-    """One interaction a row, `user item item ...` lines, JSON records, or Parquet."""
+    format: Format | None = None
+    """The file's layout (docs/data.md). Unset: the only one that fits."""
 
     separator: str | None = Field(default=None, min_length=1)
     """What stands between cells: the characters themselves, `tab` or `space`."""
@@ -73,7 +100,7 @@ class DataSettings(Settings):
     """Whether a double quote opens a quoted cell, as in CSV, or is a character like any other."""
 
     encoding: str | None = None
-    """The text encoding, such as `cp1252`."""
+    """The text encoding, such as `cp1252`. Unset: UTF-8, or what a byte-order mark says."""
 
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     """How to read a date such as 01/02/03."""
@@ -96,15 +123,40 @@ class DataSettings(Settings):
     population_seed: int = 0
     """Synthetic population: its own seed, so that run seeds vary the split as with a file."""
 
+    @property
+    def cell_separator(self) -> str | None:
+        return self.separator and SEPARATOR_WORDS.get(self.separator, self.separator)
+
+    def paths(self) -> dict[str, str]:
+        """The settings that name a file or a folder. `source` may name a download instead."""
+        words = {"source": SYNTHETIC, "validation": "none"}
+        names = {key: getattr(self, key) for key in PATH_FIELDS}
+        return {key: name for key, name in names.items() if name and name != words.get(key)}
+
+    @field_validator("encoding")
+    @classmethod
+    def _refuse_unknown_encodings(cls, name: str | None) -> str | None:
+        try:
+            "".encode(name or "utf-8")
+        except LookupError:
+            raise ValueError(
+                f"Unknown data.encoding {name!r}. Use a name such as utf-8 or cp1252."
+            ) from None
+        return name
+
     @model_validator(mode="after")
     def _refuse_contradictions(self) -> Self:
         if self.validation_share and self.validation_items:
             raise ValueError("Set data.validation_share or data.validation_items, not both.")
-        if self.source != SYNTHETIC:
+        if bool(self.train) != bool(self.test):
+            raise ValueError("A given split has two files. Set both data.train and data.test.")
+        if "validation" in self.paths() and (self.validation_share or self.validation_items):
+            raise ValueError("Set data.validation, or a share or number of items, not both.")
+        if self.source != SYNTHETIC or self.train:
             for name in POPULATION_FIELDS:
                 if getattr(self, name) != DataSettings.model_fields[name].default:
                     raise ValueError(
-                        f"data.{name} shapes the synthetic population, but data.source is "
-                        f"{self.source!r}. Remove one of the two."
+                        f"data.{name} shapes the synthetic population, but the data is "
+                        f"{self.train or self.source!r}. Remove one of the two."
                     )
         return self

@@ -3,7 +3,7 @@
 import numpy as np
 
 from p2prec.data.dataset import ItemLists
-from p2prec.data.histories import Histories
+from p2prec.data.histories import TEST, VALIDATION, Histories
 from p2prec.data.settings import DataSettings
 from p2prec.streams import stream
 
@@ -22,12 +22,13 @@ def split(
         places = _places(lists) if latest else _shuffled_places(lists, stream(seed, purpose))
         return places >= np.repeat(kept, lengths)
 
-    if settings.split == "given":
-        in_test = pairs.in_test
+    given = settings.split == "given"
+    if given:
+        in_test = pairs.parts == TEST
     else:
         in_test = hold_out(pairs.lists, settings.test_share, 1, "test split")
     rest = pairs.lists.where(~in_test)
-    in_validation = np.zeros(len(rest.items), dtype=bool)
+    in_validation = given & (pairs.parts[~in_test] == VALIDATION)
     if settings.validation_share or settings.validation_items:
         in_validation = hold_out(
             rest, settings.validation_share, settings.validation_items, "validation split"

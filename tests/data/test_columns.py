@@ -31,7 +31,7 @@ def test_unknown_names_are_not_guessed(look):
 
 
 def test_a_first_row_that_may_be_a_header_is_pointed_out(look):
-    assert "data.header=true" in look("wer,was\nann,heat\nann,up\n")["notes"][1]
+    assert "data.header" in look("wer,was\nann,heat\nann,up\n")["notes"][0]
 
 
 def test_snap_check_ins(look):
@@ -71,7 +71,7 @@ def test_a_column_without_times_is_ignored_with_a_note(look):
 def test_a_short_row_is_kept_and_named(look):
     found = look("user,item,rating\na,x,4\na,y\nb,x,5\n")
     assert found["rows"] == 3
-    assert "1 row with fewer than 3, from line 3" in found["notes"][1]
+    assert "1 short row, from line 3" in found["notes"][1]
 
 
 def test_titles_come_from_a_column_a_named_file_or_movielens(read, saved):

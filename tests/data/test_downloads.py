@@ -35,7 +35,7 @@ def offer(tmp_path, monkeypatch):
 
     def offer(checksum, name="set.gz", rows=None):
         url = f"http://127.0.0.1:{server.server_port}/{name}"
-        monkeypatch.setattr(downloads, "DOWNLOADS", {"ml-100k": Download(url, checksum, rows)})
+        monkeypatch.setattr(downloads, "DOWNLOADS", {"ml-100k": Download((url,), checksum, rows)})
         return requests
 
     monkeypatch.setenv(downloads.CACHE_VARIABLE, str(tmp_path / "cache"))
@@ -80,3 +80,25 @@ def test_a_path_of_that_name_comes_first(offer, saved):
     saved("5\t6\t3\t881250949\n", "ml-100k/u.data")
     assert inspect(BY_NAME)["interactions"] == 1
     assert requests == []
+
+
+def test_a_mirror_stands_in_for_a_publisher_that_is_down(offer, monkeypatch):
+    requests = offer(CHECKSUM, "down.gz")
+    (down,) = downloads.DOWNLOADS["ml-100k"].urls
+    both = Download((down, down.replace("down.gz", "mirror/down.gz")), CHECKSUM)
+    monkeypatch.setitem(downloads.DOWNLOADS, "ml-100k", both)
+    assert inspect(BY_NAME)["interactions"] == inspect(BY_NAME)["interactions"] == 3
+    assert requests == ["/down.gz", "/mirror/down.gz"]
+
+
+@pytest.mark.parametrize(
+    ("name", "kept"), [("amazon-music", 191), ("gowalla", 100), ("ml-1m", 190)]
+)
+def test_a_download_has_the_filter_of_its_published_size(name, kept, saved, monkeypatch):
+    monkeypatch.chdir(saved("").parent)
+    rows = [(user, item) for user in range(20) for item in range(10 if user < 10 else 9)]
+    rows += [(99, 0)]
+    path = saved("user,item\n" + "".join(f"{user},{item}\n" for user, item in rows))
+    monkeypatch.setattr(downloads, "fetch", lambda name: path)
+    monkeypatch.setattr(downloads, "check_complete", lambda *found: None)
+    assert inspect(DataSettings(source=name))["filtered"]["interactions"] == kept

@@ -20,6 +20,7 @@ LISTS = "1 30 10 20\n2 20 10\n3 10 40 30 20\n"
         LISTS.replace("\n", "  \r\n\r\n"),
         "1\t30 10 20\n2\t20 10\n3\t10 40 30 20",
         "1: 30 10 20\n2: 20 10\n3: 10 40 30 20",
+        "user_id:token\titem_id_list:token_seq\n1\t30 10 20\n2\t20 10\n3\t10 40 30 20",
         "who watched what\n" + LISTS,
     ],
 )
@@ -53,7 +54,7 @@ def test_a_folder_is_a_given_split_without_leaks(folder, by_id):
     assert by_id(dataset, "test") == {"1": ["30"], "2": [], "3": ["10"]}
     assert (dataset.settings.split, dataset.settings.min_interactions) == ("given", 1)
     assert not dataset.ordered
-    assert any("1 pair found in both" in note for note in dataset.notes)
+    assert any("1 pair found in several" in note for note in dataset.notes)
 
 
 def test_a_zipped_folder_is_the_same(folder):
@@ -77,8 +78,8 @@ def test_a_test_file_takes_the_format_of_the_train_file(saved, by_id):
 
 def test_half_a_split_is_refused(folder):
     (folder / "test.txt").write_text("")
-    with pytest.raises(InputError, match="no test items"):
+    with pytest.raises(InputError, match=r"test\.txt is empty"):
         load(DataSettings(source=str(folder)), 0)
     (folder / "test.txt").unlink()
-    with pytest.raises(InputError, match=r"both train\.txt and test\.txt"):
+    with pytest.raises(InputError, match=r"data\.train=.*data\.test="):
         load(DataSettings(source=str(folder)), 0)

@@ -24,18 +24,19 @@ RECORD = '{"user": "a", "item": "x"}\n'
         ("user,item\n", {}, "has no rows"),
         ("a\na\nb\n", {}, "has one column"),
         (b"\0\1\2\0" * 50, {}, "not.* text"),
-        (b"PAR1 and no more", {}, "as Parquet"),
+        (b"PAR1 and no more", {}, "as parquet"),
         (gzip.compress(GOOD.encode())[:-9], {}, "complete, readable"),
         ("Title\n\n" + GOOD + "\nb,,3,3\n", {}, r"line 7: the item \(item\) is missing"),
         (GOOD + "b\n", {}, "line 4: the item"),
-        (GOOD + "b,Up, Up,3,3\n", {}, "line 4: the row has 5 cells"),
+        (GOOD + "b,Up, Up,3,3\n", {}, "line 4: the row has more than 4 cells"),
         (GOOD + "b,x,good,3\n", {}, "line 4: the rating 'good'.*data.rating_column=none"),
         (GOOD + "b,x,3,soon\n", {}, "line 4: the time 'soon'.*data.time_column=none"),
         (GOOD + 'b,"x,3,3\nb,y,3,3\n', {}, "line 4: a quoted cell.*data.quoted"),
         (GOOD + "1.23457E+11,x,3,3\n", {}, "line 4.*rounded by a spreadsheet"),
         (GOOD + 'b,x,"1,200",3\n', {"min_rating": 2}, "line 4: the comma"),
         ('user,item,text\na,x,"two\nlines"\na,,\n', {}, "line 4: the item"),
-        (RECORD + "\n" + '{"user": "a", "item": }\n', {}, "line 3: broken JSON"),
+        (RECORD + "\n" + '{"user": "a", "item": }\n', {}, "line 3: .* not one whole JSON record"),
+        ("[\n" + RECORD + RECORD + "]", {}, "line 3: broken JSON"),
         (RECORD + '{"user": "a", "it\n', {}, "line 2: .* not one whole JSON record"),
         (RECORD + '{"user": "a"}\n', {}, "line 2: the item"),
         ("user,item,date\na,x,01/02/2024\na,y,02/01/2024\n", {}, "line 2.*data.date_order"),
@@ -43,7 +44,6 @@ RECORD = '{"user": "a", "item": "x"}\n'
         (GOOD, {"item_column": "film"}, "no such column.*user, item, rating, time"),
         (GOOD, {"user_column": 0}, "from 1 to 4"),
         (GOOD, {"user_column": 1, "item_column": 1}, "both name user"),
-        (GOOD, {"encoding": "utf-9"}, "Unknown data.encoding"),
         (GOOD, {"split": "given"}, "not a folder"),
         (GOOD, {"split": "last", "time_column": "none"}, "needs a time order"),
         (GOOD, {"min_interactions": 5}, "Nothing is left.*data.min_interactions=1"),
@@ -108,5 +108,10 @@ def test_a_pipe_or_a_device_is_refused_unread(tmp_path, saved):
 def test_contradictory_settings():
     with pytest.raises(ValidationError, match=r"data\.users shapes the synthetic"):
         DataSettings(source="ratings.csv", users=8)
+    for name in ("utf-9", "hex"):
+        with pytest.raises(ValidationError, match=r"Unknown data\.encoding"):
+            DataSettings(encoding=name)
+    with pytest.raises(ValidationError, match=r"both data\.train and data\.test"):
+        DataSettings(train="a.csv")
     with pytest.raises(ValidationError, match="not both"):
         DataSettings(validation_share=0.1, validation_items=1)

@@ -14,6 +14,7 @@ import pytest
 
 from p2prec.data.loading import load, save_frame
 from p2prec.data.settings import DataSettings
+from p2prec.errors import InputError
 
 NAMES = ["user", "item", "rating", "timestamp"]
 ROWS = [
@@ -82,7 +83,7 @@ SPELLINGS = {
     "padded cells": table(";").replace(";", " ; "),
     "byte-order mark": table().encode("utf-8-sig"),
     "utf-16": table("\t").encode("utf-16"),
-    "windows": table().replace("\n", "\r\n").encode("cp1252"),
+    "windows": table().replace("\n", "\r\n"),
     "old mac": table().replace("\n", "\r"),
     "decomposed accents": unicodedata.normalize("NFD", table()),
     "blank rows": "\n" + table().replace("\n", "\n\n"),
@@ -93,6 +94,15 @@ SPELLINGS = {
     "title, no header": "Ratings export\n" + table("\t", names=None),
     "excel hint": "sep=;\n" + table(";"),
     "comments": "# made by hand\n" + table() + "# the end\n",
+    "comments without a space": "#made by hand\n" + table() + "#the end\n",
+    "a header in a comment": "# " + pandas_frame()[NAMES[::-1]].to_csv(index=False),
+    "ruled lines": table("|").replace("timestamp\n", "timestamp\n---|---|---|---\n"),
+    "spaces before quotes": table().replace(',"', ',   "'),
+    "some zones": table(
+        time=lambda t: t.astimezone(timezone(timedelta(hours=9))) if t.hour > 11 else f"{t:%F %R}"
+    ),
+    "nanoseconds": dated("%Y-%m-%d %H:%M:%S.123456789"),
+    "long dates": dated("%A, %B %d, %Y at %I:%M:%S %p"),
     "joined files": table() + table(),
     "other names": table(names=["Customer ID", "PRODUCT_ID", "Stars", "Created At"]),
     "recbole": table("\t", ["user_id:token", "item_id:token", "rating:float", "timestamp:float"]),
@@ -165,11 +175,22 @@ def test_a_frame_and_its_saved_copy_read_the_same(kind, check, tmp_path):
 )
 def test_any_text_is_an_id(encoding, ids, read):
     text = "item,user\n" + "".join(f"{item},{user}\n" for user in "ab" for item in ids)
-    assert read(text.encode(encoding)).item_ids == sorted(ids)
+    assert read(text.encode(encoding), encoding=encoding).item_ids == sorted(ids)
+
+
+@pytest.mark.parametrize("separator", ",\t;|")
+def test_separators_and_line_breaks_in_other_cells_do_not_mislead(separator, read):
+    text = io.StringIO()
+    review = 'Well, well; a|b, "so"\n\n# 1, or 2\nfine,'
+    rows = [("u1", f"Film {n}, The", "2,5", review * (n % 3)) for n in range(9)]
+    csv.writer(text, delimiter=separator).writerows(rows)
+    assert read(text.getvalue(), min_rating=2.5).item_ids == [row[1] for row in rows]
 
 
 def test_an_encoding_can_be_named(read):
     content = "user,item\na,Łódź\na,Brno\n".encode("cp1250")
+    with pytest.raises(InputError, match=r"not utf-8 text.*data\.encoding"):
+        read(content)
     assert read(content, encoding="cp1250").item_ids == ["Brno", "Łódź"]
 
 
