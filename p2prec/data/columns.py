@@ -179,12 +179,13 @@ def _all_ratings(sheet: Sheet, column: int) -> bool:
 
 
 def _cannot_be_ids(sheet: Sheet, column: int, spare: int) -> bool:
-    """Row numbers, or ratings, that stand before a `spare` column which may have the ids."""
+    """Row numbers, times or ratings that stand before a `spare` column which may have the ids."""
     if _all_ratings(sheet, spare) or _mostly(sheet, spare, EPOCH):
         return False
     steps = sheet.columns[column].cast(pl.Float64, strict=False).diff()[1:]
     counts_rows = len(steps) >= 50 and (steps == 1).fill_null(False).all()
-    return counts_rows or (_all_ratings(sheet, column) and (steps < 0).any())
+    times = _mostly(sheet, column, r"^1\d{9}(\d{3})?$", share=0.999)
+    return counts_rows or times or (_all_ratings(sheet, column) and (steps < 0).any())
 
 
 def _check_for_swap(sheet: Sheet, chosen: dict[str, int]) -> None:

@@ -77,7 +77,7 @@ def _read_files(source: File, paths: dict[str, File], settings: DataSettings) ->
     if source.is_dir():
         events.notes.insert(0, f"Read {', '.join(sorted(map(str, parts.values())))}.")
     if unread:
-        events.notes.append(f"Did not read {unread}: the settings give other validation items.")
+        events.notes.append(f"Did not read {unread}, because of the validation settings.")
     own = f"{file.name.removesuffix('.gz').rsplit('.', 1)[0]}-movies.csv"
     usual = [files.beside(file, name) for name in (own, *MOVIELENS_TITLES) if name != file.name]
     if not settings.titles and (titles := next((each for each in usual if each.exists()), None)):
