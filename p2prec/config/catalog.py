@@ -29,7 +29,7 @@ class Role(NamedTuple):
 
 _DEFENDING = (
     *(Defense.filter, Defense.aggregate, Defense.accepts, Defense.assign),
-    *(Defense.send, Defense.loss, Defense.loss_gradient),
+    *(Defense.send, Defense.loss, Defense.loss_gradient, Defense.user_loss),
 )
 ROLES = {
     "attack": Role("attack", Attack, attacks.BUILT_IN, (Attack.craft,)),

@@ -23,7 +23,7 @@ MOST_CELLS = 10_000
 
 _FIXED = "actors", "address", "seed"
 # These choose the users and targets that are measured, so the clean run must share them.
-MEASURED = "fraction", "targets", "target_count", "target_seed"
+MEASURED = "fraction", "accounts", "adversaries", "targets", "target_count", "target_seed"
 
 
 class Cell(NamedTuple):

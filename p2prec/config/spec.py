@@ -18,6 +18,7 @@ PROTOCOLS: dict[str, type[Topology]] = {"p2p": Exchange, "federated": Federated}
 """By the value of `topology`."""
 
 _ATTACKED = OnlyIf(lambda attack: attack["name"] != "none")
+_UNNAMED = OnlyIf(lambda attack: not attack.get("adversaries"))
 _DRAWN = OnlyIf(lambda attack: not attack["targets"])
 
 
@@ -45,8 +46,14 @@ class AttackChoice(Choice[Attack]):
     name: str = "none"
     """An attack from `p2prec list`, or `file.py:Class`."""
 
-    fraction: float = Field(0.01, ge=0, lt=1)
-    """The share of users compromised; at least one, unless this is 0 and there is no attack."""
+    fraction: Annotated[float, _UNNAMED] = Field(0.01, ge=0, lt=1)
+    """Adversaries as a share of the real users; at least one, unless this is 0 with no attack."""
+
+    accounts: Literal["compromised", "fake"] = "compromised"
+    """Whether the adversaries are real users, or accounts that the attacker adds."""
+
+    adversaries: Names = ()
+    """Ids of the compromised users, in place of a drawn `fraction`."""
 
     targets: Names = ()
     """Ids of the items to promote. If empty, they are drawn from the least popular tenth."""
@@ -66,10 +73,19 @@ class AttackChoice(Choice[Attack]):
     sees_signatures: Annotated[bool, _ATTACKED] = False
     """Give the adversaries every benign signature, which real ones would not have."""
 
+    sees_popularity: Annotated[bool | None, _ATTACKED] = None
+    """Tell them how many users have trained on each item. Unset: if the attack assumes it."""
+
+    public_share: Annotated[float | None, _ATTACKED] = Field(None, ge=0, le=1)
+    """The share of training interactions that they know. Unset: what the attack assumes."""
+
 
 class DefenseChoice(Choice[Defense]):
     name: str = "none"
     """A defense from `p2prec list`, or `file.py:Class`. `a+b` chains two."""
+
+    adoption: Annotated[float, OnlyIf(lambda own: own["name"] != "none")] = Field(1.0, ge=0, le=1)
+    """The share of benign peers that run it. A server always does."""
 
 
 class Evaluation(Choice[Metric]):
@@ -146,6 +162,9 @@ class Spec(Settings):
     def _refuse_contradictions(self) -> Self:
         attack, data, evaluation = self.attack, self.data, self.evaluation
         problems = {
+            "attack.adversaries names real users, so attack.accounts cannot be fake. Remove one.": (
+                bool(attack.adversaries) and attack.accounts == "fake"
+            ),
             "device=cuda is not available: this version runs on the CPU only. Use --device cpu.": (
                 self.device == "cuda"
             ),

@@ -6,7 +6,6 @@ import logging
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -14,7 +13,7 @@ from typing import Any
 from p2prec.errors import RunError
 from p2prec.experiment.checkpoints import Checkpoints, Saved, Schedule
 from p2prec.experiment.evaluator import Evaluator
-from p2prec.experiment.plan import Plan
+from p2prec.experiment.plan import Plan, make_plan
 from p2prec.experiment.progress import Progress
 from p2prec.experiment.soundness import Isolated
 from p2prec.experiment.summary import label, write_results
@@ -145,7 +144,7 @@ class Driver:
         """Peers that break down without the attack too show a faulty run, and not a result."""
         self.progress.stage("peers have broken down; trying without the attack")
         spec = self.plan.spec.with_values("attack", name="none", methods={})
-        clean = replace(self.plan, spec=spec.with_values("checkpoint", every=0))
+        clean = make_plan(spec.with_values("checkpoint", every=0), self.plan.data)
         with tempfile.TemporaryDirectory(prefix="p2prec-run-") as scratch:
             folder = RunFolder(Path(scratch))
             try:

@@ -70,7 +70,7 @@ class Evaluator:
         if means := self.measurements.observe(self._grouped(recorded, hostile)):
             record["measurements"] = means
         if self._spec.defense.methods and (attacking or self._plan.attacker is None):
-            judged = links.where(~self._compromised[links.receivers])
+            judged = links.where((self._plan.setup.defenders & ~self._compromised)[links.receivers])
             scores = {
                 m: _on_links(own, judged)
                 for (m, n), own in recorded.items()
@@ -165,7 +165,7 @@ class Evaluator:
             "validation": chosen["validation"],
             "wrecked": self.wrecked,
             "detection": self.detection.summary(),
-            "measurements": self.measurements.summary(),
+            "measurements": self.measurements.summary() | self._plan.guarantees,
         }
         return figures, chosen["lists"]
 

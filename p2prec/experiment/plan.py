@@ -15,7 +15,7 @@ from p2prec.config.parsing import parse
 from p2prec.config.spec import Spec, ignored
 from p2prec.data import loading
 from p2prec.data.dataset import Dataset, ItemLists
-from p2prec.errors import InputError
+from p2prec.errors import InputError, Refusal
 from p2prec.experiment import roles
 from p2prec.neighbors.fixed import EdgeList
 from p2prec.precision import Precision
@@ -44,7 +44,9 @@ class Plan:
         spec = self.spec
         return Setup(
             seed=spec.seed,
-            peers=len(self.population),
+            users=self.data.users,
+            stream_ids=self.population.stream_ids,
+            defenders=roles.defenders(spec, self.population),
             items=self.data.items,
             model=spec.model.method,
             rule=spec.neighbors.method,
@@ -61,7 +63,12 @@ class Plan:
         rounds = range(attack.start, (attack.stop or self.spec.rounds) + 1)
         adversaries = self.population.adversaries
         sees = attack.sees_signatures and not ignored(self.spec.topology, "attack.sees_signatures")
-        return Attacker(attack.method, adversaries, self.targets, rounds, sees)
+        counts = np.bincount(self.data.train.items, minlength=self.data.items)
+        known = (
+            counts if attack.sees_popularity else None,
+            roles.public_pairs(self.spec, self.population),
+        )
+        return Attacker(attack.method, adversaries, self.targets, rounds, sees, *known)
 
     def topology(self) -> Topology:
         """Its protocol, not yet started."""
@@ -75,8 +82,14 @@ class Plan:
     @cached_property
     def parts(self) -> tuple[ItemLists, ...]:
         """The training, validation and test items of each peer."""
-        parts = self.data.train, self.data.validation, self.data.test
-        return tuple(part.select(self.population.users) for part in parts)
+        users, parts = (
+            self.population.users,
+            (self.data.train, self.data.validation, self.data.test),
+        )
+        # A fake account has none.
+        return tuple(
+            ItemLists.from_lengths(part.lengths[users] * (users >= 0), part.items) for part in parts
+        )
 
     @cached_property
     def unexposed(self) -> np.ndarray:
@@ -99,6 +112,29 @@ class Plan:
             "engine": engine_version(),
             "settings": self.spec.to_dict(),
         }
+
+    @cached_property
+    def knowledge(self) -> list[str]:
+        """What the adversaries are given beyond their own view. It labels the results."""
+        attacker, share = self.attacker, self.spec.attack.public_share or 0
+        given = {
+            "sees signatures": attacker and attacker.sees_signatures,
+            "sees popularity": attacker and attacker.popularity is not None,
+            f"knows {100 * share:g}% of interactions": attacker and share,
+        }
+        return [text for text, so in given.items() if so]
+
+    @cached_property
+    def guarantees(self) -> dict[str, float]:
+        public = {key: value for key, value in self.spec.to_dict().items() if key != "attack"}
+        figures: dict[str, float] = {}
+        for label, defense in self.spec.defense.methods.items():
+            try:
+                own = defense.guarantees(public)
+            except ValueError as error:
+                raise Refusal(f"{label} cannot run with these settings: {error}") from error
+            figures |= {f"{label}.{name}": float(value) for name, value in own.items()}
+        return figures
 
     def identity(self) -> Identity:
         return identity(self.record)
@@ -139,18 +175,28 @@ def make_plan(spec: Spec, data: Dataset) -> Plan:
         large = 4 * data.users * data.items * spec.model.method.dim > _LARGEST_IN_FLOAT32
         half = large and spec.half_precision_works
         spec = spec.with_values("storage", precision="float16" if half else "float32")
+    spec = _with_assumed_knowledge(spec)
     spec, edges = _with_edges(spec, data, notes)
 
-    users = np.arange(data.users)
-    histories = [data.train[user] for user in range(data.users)]
-    population = Population(
-        users, data.user_ids, histories, roles.adversaries(spec, data.users), edges
-    )
+    population = roles.population(spec, data, edges)
     plan = Plan(spec, data, population, roles.targets(spec, data), notes)
     if not plan.parts[2].lengths[population.benign].any():
         raise InputError("No benign user has a test item. Raise data.test_share, or add data.")
+    notes += [f"{name} is {value:.4g}." for name, value in plan.guarantees.items()]
     notes += plan.topology().notes() + _remarks(plan)
     return plan
+
+
+def _with_assumed_knowledge(spec: Spec) -> Spec:
+    for attack in spec.attack.methods.values():
+        assumed = {
+            "sees_popularity": attack.assumes_popularity,
+            "public_share": attack.assumes_public_share,
+        }
+        unset = {key: value for key, value in assumed.items() if getattr(spec.attack, key) is None}
+        # Left unset where it is nothing, so that a saved config still serves another attack.
+        spec = spec.with_values("attack", **{key: value for key, value in unset.items() if value})
+    return spec
 
 
 def _with_edges(spec: Spec, data: Dataset, notes: list[str]) -> tuple[Spec, np.ndarray | None]:
@@ -172,11 +218,12 @@ def _remarks(plan: Plan) -> list[str]:
         f"There are only {users} users, so there are as many actors.": (
             isinstance(spec.actors, int) and spec.actors > users
         ),
-        f"attack.fraction is less than one of {users} users; one is compromised.": (
-            attacker and round(spec.attack.fraction * users) == 0
+        f"attack.fraction is less than one of {users} users; there is one adversary.": (
+            attacker and round(spec.attack.fraction * users) == 0 and not spec.attack.adversaries
         ),
-        "The adversaries are given every benign signature.": (
-            attacker and attacker.sees_signatures
+        f"Beyond its own view, the attacker {' and '.join(plan.knowledge)}.": plan.knowledge,
+        "The server always defends; defense.adoption concerns what its clients do.": (
+            spec.defense.adoption < 1 and not spec.protocol.peers_own_tables
         ),
     }
     for target in plan.targets[~plan.unexposed[plan.population.benign].any(axis=0)]:

@@ -82,6 +82,8 @@ def write_results(
         "targets": targets,
         "adversaries": [names[peer] for peer in plan.population.adversaries],
         "sees_signatures": plan.attacker is not None and plan.attacker.sees_signatures,
+        "accounts": spec.attack.accounts,
+        "knowledge": plan.knowledge,
         **figures,
         "reach": records[-1].get("reach"),
         "messages": {name: total(name) for name in ("sent", "delivered", "malformed")},

@@ -19,9 +19,11 @@ _MESSAGES = 400
 def seconds(plan: Plan) -> float:
     """Within a factor of about two. It assumes this machine's cores."""
     spec, data, small = plan.spec, plan.data, plan
-    if plan.population.edges is None:
+    if plan.population.edges is None and not spec.attack.adversaries:
         users = np.sort(stream(spec.seed, "timing").permutation(data.users)[:_SAMPLE])
-        train, validation, test = (part.select(users) for part in plan.parts)
+        train, validation, test = (
+            part.select(users) for part in (data.train, data.validation, data.test)
+        )
         names = [data.user_ids[user] for user in users]
         sample = replace(data, user_ids=names, train=train, validation=validation, test=test)
         small = make_plan(spec, sample)

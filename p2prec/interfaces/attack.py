@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -37,6 +37,12 @@ class Adversary(Peer):
     benign_signatures: np.ndarray | None
     """In `signature`, everyone else's, but only if `attack.sees_signatures` is set."""
 
+    popularity: torch.Tensor | None
+    """(items,) how many real users have each as a training item, if `attack.sees_popularity`."""
+
+    public_pairs: torch.Tensor
+    """(pairs, 2) of (peer, item), by peer: the `attack.public_share` of training interactions."""
+
     @abstractmethod
     def random_users(self, count: int) -> torch.Tensor:
         """(count, dim) vectors drawn as user vectors are at the start."""
@@ -63,6 +69,12 @@ class Adversary(Peer):
 
 class Attack(Method):
     """`craft` is required. In a round the hooks run in the order in which they stand here."""
+
+    assumes_popularity: ClassVar[bool] = False
+    """The default of `attack.sees_popularity`."""
+
+    assumes_public_share: ClassVar[float] = 0.0
+    """The default of `attack.public_share`."""
 
     def share(self, peer: Adversary) -> Any:
         """What this adversary tells the others, in any form that `peer.state` accepts."""

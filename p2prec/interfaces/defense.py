@@ -10,6 +10,7 @@ from p2prec.interfaces.peer import Peer
 from p2prec.late import torch
 from p2prec.messages.gradient import Gradient
 from p2prec.messages.inbox import Inbox
+from p2prec.settings import Layer
 
 
 class Defense(Method):
@@ -25,6 +26,13 @@ class Defense(Method):
         """Random rows that `loss` touches for each training item. The memory estimate uses this."""
         return 0
 
+    def guarantees(self, settings: Layer) -> dict[str, float]:
+        """Before the run: figures for the summary that follow from the public settings.
+
+        `settings` is shaped like config.toml, without `attack`. Raise ValueError to refuse them.
+        """
+        return {}
+
     def loss(self, peer: Peer, item_table: torch.Tensor) -> torch.Tensor:
         """As sender: a term to add to the local loss, from the (items, dim) table."""
         raise NotImplementedError
@@ -34,6 +42,10 @@ class Defense(Method):
         table = peer.item_table.requires_grad_()
         (dense,) = torch.autograd.grad(self.loss(peer, table), table, materialize_grads=True)
         return Gradient.of_table(dense).select(dense.any(dim=1))
+
+    def user_loss(self, peer: Peer, user: torch.Tensor) -> torch.Tensor:
+        """As sender: a term to add to the local loss, from the (dim,) user vector."""
+        raise NotImplementedError
 
     def send(self, peer: Peer, gradient: Gradient) -> Gradient:
         """As sender: change the outgoing message. The peer still trains on its true gradient."""

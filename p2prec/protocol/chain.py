@@ -24,6 +24,7 @@ class Chain:
             return [(slot, each) for slot, each in slots if any(map(each.overrides, hooks))]
 
         self.losses = having(Defense.loss, Defense.loss_gradient)
+        self.user_losses = having(Defense.user_loss)
         self.transforms, self.gates = having(Defense.send), having(Defense.accepts)
         self.filters, self.aggregators = having(Defense.filter), having(Defense.aggregate)
 
@@ -34,6 +35,17 @@ class Chain:
             if not own.finite():
                 learner.break_down(defense, "the gradient of its loss holds NaN or infinity.")
         return own
+
+    def add_user_losses(self, learner: Learner, own: Gradient, slope: torch.Tensor) -> torch.Tensor:
+        for slot, defense in self.user_losses:
+            with learner.hook(defense):
+                user = learner.user.tensor.clone().requires_grad_()
+                loss = defense.user_loss(PeerView(learner, slot, own), user)
+                if loss.requires_grad:
+                    slope = slope + torch.autograd.grad(loss, user, materialize_grads=True)[0]
+            if not slope.isfinite().all():
+                learner.break_down(defense, "the gradient of its loss holds NaN or infinity.")
+        return slope
 
     def outgoing(self, learner: Learner, own: Gradient) -> Gradient:
         """The message to send."""

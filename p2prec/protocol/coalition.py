@@ -114,10 +114,13 @@ class AdversaryView(PeerView, Adversary):
     ) -> None:
         super().__init__(learner, "attack", own)
         self._start, self.plan, self.benign_signatures = coalition.start, coalition.plan, signatures
-        self.targets = torch.tensor(coalition.attacker.targets)
-        self.adversaries = torch.tensor(coalition.attacker.adversaries)
+        attacker = coalition.attacker
+        self.targets = torch.tensor(attacker.targets)
+        self.adversaries = torch.tensor(attacker.adversaries)
         self.listeners = torch.tensor(coalition.listeners.get(self.id, ()), dtype=torch.int64)
         self.defenses, self.neighbor_rule = learner.setup.defenses, learner.setup.rule
+        self.popularity = None if attacker.popularity is None else torch.tensor(attacker.popularity)
+        self.public_pairs = torch.tensor(attacker.public_pairs)
         self.trains_on, self.has_trained_user = own, False
 
     def random_users(self, count: int) -> torch.Tensor:

@@ -55,12 +55,19 @@ class Coordinator:
                 refresh = (round - 1) // self._refresh_every
                 roster = Roster(peers, values, rng, self._edges, count, refresh)
                 found = _checked(setup.rule.candidates(roster, wanted), len(peers))
+            senders[peers] = self._by_id(found, peers)
             for defense in limits:
                 with Hook(defense, "the coordinator", round, receipts):
                     found = _checked(defense.assign(found, count), len(peers))
-            chosen = found.senders[:, : self._width]
-            senders[peers, : chosen.shape[1]] = np.where(chosen >= 0, peers[chosen], -1)
+            if limits:
+                defending = setup.defenders[peers]
+                senders[peers[defending]] = self._by_id(found, peers)[defending]
         return self._objects.put(senders), receipts
+
+    def _by_id(self, found: Candidates, peers: np.ndarray) -> np.ndarray:
+        chosen = found.senders[:, : self._width]
+        ids = np.where(chosen >= 0, peers[chosen], -1)
+        return np.pad(ids, ((0, 0), (0, self._width - ids.shape[1])), constant_values=-1)
 
 
 def _checked(found: Candidates, peers: int) -> Candidates:

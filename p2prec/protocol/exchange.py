@@ -219,10 +219,10 @@ class PeerHost(Host):
 
     def _choose(self, learner: Learner, own: Gradient | None) -> None:
         """A peer lists the first candidates that its defenses accept."""
-        candidates = learner.candidates
-        if self.chain.gates and not self.hostile(learner.id, learner.round):
+        candidates, chain = learner.candidates, self.chains[learner.id]
+        if chain.gates and not self.hostile(learner.id, learner.round):
             senders = torch.from_numpy(candidates.astype(np.int64))
-            candidates = candidates[self.chain.accepted(learner, senders, own)]
+            candidates = candidates[chain.accepted(learner, senders, own)]
         learner.neighbors = candidates[: self._settings.count]
 
     def listed(self) -> np.ndarray:
@@ -257,8 +257,8 @@ class PeerHost(Host):
                 coalition.receive(learner, inbox, own)
                 continue
             with learner.excused():
-                update, senders = self.chain.receive(learner, inbox, own, links.dropped[span])
-                if self.chain.gates:
+                update, senders = self.chains[id].receive(learner, inbox, own, links.dropped[span])
+                if self.chains[id].gates:
                     self._choose(learner, own)
                 learner.step(update, own, senders)
         self.receipts.add_links(links)
@@ -270,8 +270,9 @@ class PeerHost(Host):
             [id for id in self.ids.tolist() if self.hostile(id, round)] if self.coalition else []
         )
         self.receipts.anyone_listed |= not np.isin(listed[:, 0], hostile).all()
-        if self.chain.gates and self._settings.count and len(online):
-            refused = {id: self._passed_over(self.learners[id]) for id in online.tolist()}
+        gated = [id for id in online.tolist() if self.chains[id].gates]
+        if gated and self._settings.count:
+            refused = {id: self._passed_over(self.learners[id]) for id in gated}
             receivers, senders = _edges(refused).astype(np.int32).T
             every = np.ones(len(senders), np.bool_)
             self.receipts.add_links(Links(receivers, senders, ~every, every, every))

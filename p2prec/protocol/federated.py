@@ -82,11 +82,7 @@ class Federated(Topology[FederatedSettings, "ClientHost"]):
 
     def play(self, round: int) -> Receipts:
         """The server draws clients; they download and upload; it defends, steps and publishes."""
-        present = np.flatnonzero(self.setup.online(np.arange(self.setup.peers), round))
-        rng = stream(self.setup.seed, "clients", round=round)
-        drawn = np.sort(
-            rng.choice(present, min(self.settings.clients, len(present)), replace=False)
-        )
+        drawn = self._draw(round)
         hostile = np.intersect1d(drawn, self.population.adversaries, assume_unique=True).tolist()
         active = set(self.host_of[drawn].tolist())
         if hostile and self.attacking(round):
@@ -104,6 +100,16 @@ class Federated(Topology[FederatedSettings, "ClientHost"]):
         receiving = self.server.call(Server.receive, round, bundles, drawn)
         ((self._published, receipts),) = self.cluster.wait([receiving])
         return Receipts.joined([receipts, *(own for _, own in uploads)])
+
+    def _draw(self, round: int) -> np.ndarray:
+        """Fake accounts come on top, as often as real ones, so that the real draw stays."""
+        setup = self.setup
+        present = np.flatnonzero(setup.online(np.arange(setup.peers), round))
+        fake = setup.stream_ids[present] > setup.users
+        real, rng = present[~fake], stream(setup.seed, "clients", round=round)
+        drawn = rng.choice(real, min(self.settings.clients, len(real)), replace=False)
+        added = present[fake][rng.random(fake.sum()) * len(real) < self.settings.clients]
+        return np.sort(np.concatenate([drawn, added]))
 
     def _route(self, host: int, hostile: list[int]) -> Routes:
         server, node, home = self.setup.peers, self.places[host].node, self.places[0].node
@@ -150,11 +156,11 @@ class Federated(Topology[FederatedSettings, "ClientHost"]):
 
     @property
     def senders_per_round(self) -> int:
-        return min(self.settings.clients, self.setup.peers)
+        return round(min(self.settings.clients / self.setup.users, 1) * self.setup.peers)
 
     def notes(self) -> list[str]:
-        few = f"There are only {self.setup.peers} users, so all take part in every round."
-        return [few] if self.settings.clients > self.setup.peers else []
+        few = f"There are only {self.setup.users} users, so all take part in every round."
+        return [few] if self.settings.clients > self.setup.users else []
 
     def footprint(self) -> Footprint:
         setup, (honest, message, private) = self.setup, self._sizes()
@@ -218,7 +224,7 @@ class Server(Party):
         examples = messages.headers["examples"][arriving]
         inbox = Inbox.of(messages, arriving, examples if self._settings.weigh_by_examples else None)
         with learner.excused():
-            update, senders = self.chain.receive(learner, inbox, None, links.dropped)
+            update, senders = self.chains[learner.id].receive(learner, inbox, None, links.dropped)
             learner.step(update, None, senders)
         # A late upload is from a client that was drawn, if in an earlier round.
         self.receipts.add_links(links._replace(listed=links.delivered))

@@ -55,11 +55,13 @@ class Host(Party):
     def train(self, learner: Learner) -> Gradient:
         """An honest local pass: step the user vector, and return the gradient of the rest."""
         own, user_gradient = learner.gradients(learner.pairs(learner.history), learner.user.tensor)
-        if self.chain.losses or self.chain.transforms:
+        chain = self.chains[learner.id]
+        if chain.losses or chain.user_losses or chain.transforms:
             # Otherwise the outbox or the step finds it, at no cost.
             if not own.finite():
                 learner.break_down(self.setup.model, "its gradient holds NaN or infinity.")
-            own = self.chain.add_losses(learner, own)
+            own = chain.add_losses(learner, own)
+            user_gradient = chain.add_user_losses(learner, own, user_gradient)
         learner.step_user(user_gradient)
         return own
 
@@ -80,9 +82,10 @@ class Host(Party):
         return sent
 
     def _send_honestly(self, learner: Learner) -> None:
-        message, transforms = self.train(learner), self.chain.transforms
+        chain = self.chains[learner.id]
+        message, transforms = self.train(learner), chain.transforms
         if transforms:
-            self.unsent[learner.id], message = message, self.chain.outgoing(learner, message)
+            self.unsent[learner.id], message = message, chain.outgoing(learner, message)
         if not self._outbox.add(learner.id, message, learner.examples):
             author = transforms[-1][1] if transforms else self.setup.model
             learner.break_down(author, "its message holds NaN or infinity, or has a wrong shape.")

@@ -39,6 +39,7 @@ class Learner:
     ) -> None:
         self.setup, self.allocator, self.receipts = setup, allocator, receipts
         self.id, self.name, self.user, self.parameters = id, name, user, parameters
+        self._stream_id = int(setup.stream_ids[id])
         self.history = torch.from_numpy(history.astype(np.int64))
         self.examples = setup.model.examples(len(history))
         self.candidates = self.neighbors = NO_PEERS
@@ -68,12 +69,12 @@ class Learner:
         return suppress(RunError) if self.broken else _STRICT
 
     def key(self, purpose: str) -> int:
-        return stream_key(self.setup.seed, purpose, self.id, self.round)
+        return stream_key(self.setup.seed, purpose, self._stream_id, self.round)
 
     def pairs(self, history: torch.Tensor) -> Pairs:
         setup = self.setup
         round = self.round if setup.training.fresh_negatives else 0
-        key = stream_key(setup.seed, "negatives", self.id, round)
+        key = stream_key(setup.seed, "negatives", self._stream_id, round)
         return Pairs.draw(history, setup.items, setup.training.negatives, key)
 
     def gradients(self, pairs: Pairs, user: torch.Tensor) -> tuple[Gradient, torch.Tensor]:
@@ -135,7 +136,7 @@ class Learner:
         if np.diff(scores[best[best >= 0]]).all():
             return best[:count]
         # Low ids are often the old and popular items, so equal scores go by lot.
-        order = stream(self.setup.seed, "score ties", self.id).permutation(len(scores))
+        order = stream(self.setup.seed, "score ties", self._stream_id).permutation(len(scores))
         best = kernels.selection.best(scores[order], count)
         return np.where(best >= 0, order[best], -1)
 

@@ -63,11 +63,13 @@ class Start:
     @cached_property
     def _users(self) -> np.ndarray:
         setup = self._setup
-        count = 1 if setup.training.same_user_start else setup.peers
+        count = 1 if setup.training.same_user_start else setup.peers + 1
         return setup.start_users(stream(setup.seed, "user vectors"), count)
 
     def user(self, peer: int) -> Adam:
-        return Adam(Precision.float32.encode(self._users[peer % len(self._users)]))
+        # The server has no use for one, and takes the first.
+        row = 0 if peer == self._setup.peers else self._setup.stream_ids[peer] % len(self._users)
+        return Adam(Precision.float32.encode(self._users[row]))
 
 
 class Parameters:

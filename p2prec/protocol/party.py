@@ -35,7 +35,9 @@ class Party:
         members: dict[int, tuple[str, np.ndarray]],
     ) -> None:
         self.objects, self.setup, self.ids = objects, setup, np.array(list(members))
-        self.start, self.chain, self.receipts = Start(setup), Chain(setup.defenses), Receipts()
+        self.start, self.receipts = Start(setup), Receipts()
+        chains = Chain(()), Chain(setup.defenses)
+        self.chains = {id: chains[int(setup.defenders[id])] for id in members}
         self.transport = Transport(setup, self.ids)
         self.coalition: Coalition | None = None
         shape = setup.items, setup.model.dim

@@ -9,7 +9,7 @@ import numpy as np
 @dataclass(frozen=True)
 class Population:
     users: np.ndarray
-    """The user of the data set that each peer stands for."""
+    """The user of the data set that each peer stands for; -1 for a fake account."""
 
     names: Sequence[str]
     histories: Sequence[np.ndarray]
@@ -23,6 +23,14 @@ class Population:
 
     def __len__(self) -> int:
         return len(self.users)
+
+    @property
+    def stream_ids(self) -> np.ndarray:
+        """What keys each peer's random streams: its user; for the server, which comes last, the
+        number of users; and for fake accounts, the numbers after that."""
+        fake = self.users < 0
+        real = len(self) - fake.sum()
+        return np.append(np.where(fake, real + fake.cumsum(), self.users), real)
 
     @property
     def benign(self) -> np.ndarray:

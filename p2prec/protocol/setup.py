@@ -17,10 +17,18 @@ from p2prec.streams import stream, uniforms
 
 @dataclass(frozen=True)
 class Setup:
-    """Public knowledge: it names no adversary, target or interaction."""
+    """What every party is built from. It names no compromised user, target or interaction."""
 
     seed: int
-    peers: int
+    users: int
+    """The real ones. No method is told this."""
+
+    stream_ids: np.ndarray
+    """By peer, the server last: what keys its random streams. Fake accounts change no other's."""
+
+    defenders: np.ndarray
+    """By peer, the server last: whether it runs the defenses."""
+
     items: int
     model: Model
     rule: NeighborRule
@@ -28,6 +36,10 @@ class Setup:
     training: Training
     transport: TransportSettings
     table_precision: Precision
+
+    @property
+    def peers(self) -> int:
+        return len(self.stream_ids) - 1
 
     @cached_property
     def message_format(self) -> MessageFormat:
@@ -43,7 +55,7 @@ class Setup:
         return self._vectors(rng, self.items, self.items, deviation)
 
     def start_users(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        return self._vectors(rng, count, self.peers, self.training.user_deviation)
+        return self._vectors(rng, count, self.users, self.training.user_deviation)
 
     def _vectors(
         self, rng: np.random.Generator, rows: int, of: int, deviation: float
@@ -53,19 +65,27 @@ class Setup:
             return (deviation * rng.standard_normal(shape)).astype(np.float32)
         return (rng.uniform(-1, 1, shape) * np.sqrt(6 / (of + shape[1]))).astype(np.float32)
 
+    def pair(self, first: np.ndarray, stream_ids: np.ndarray) -> np.ndarray:
+        """One number for each pair, which does not depend on how many fake accounts there are."""
+        return np.where(
+            stream_ids > self.users, ~(first << 31 | stream_ids), first * self.users + stream_ids
+        )
+
     def joined(self, peers: np.ndarray, round: int) -> np.ndarray:
         """A mask of the peers that have joined by this round."""
         if round >= self.transport.join_round or not self.transport.late:
             return np.ones(len(peers), np.bool_)
-        return uniforms(self.seed, "late", 0, peers) >= self.transport.late
+        return uniforms(self.seed, "late", 0, self.stream_ids[peers]) >= self.transport.late
 
     def online(self, peers: np.ndarray, round: int) -> np.ndarray:
         """A mask of the peers that take part in this round."""
         present, length = self.joined(peers, round), self.transport.offline_rounds
         if self.transport.offline:
             # Each peer has its own phase, or all would come and go in the same rounds.
-            spells = (round + peers % length) // length
-            draws = uniforms(self.seed, "offline", 0, spells * self.peers + peers)
+            own = self.stream_ids[peers]
+            draws = uniforms(
+                self.seed, "offline", 0, self.pair((round + own % length) // length, own)
+            )
             present &= draws >= self.transport.offline
         return present
 
@@ -79,4 +99,6 @@ class Attacker(NamedTuple):
     rounds: range
     """When the attack is on. At other times the adversaries are ordinary peers."""
 
-    sees_signatures: bool = False
+    sees_signatures: bool
+    popularity: np.ndarray | None
+    public_pairs: np.ndarray

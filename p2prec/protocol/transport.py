@@ -84,6 +84,10 @@ class Transport:
         def one_per_edge(pairs: np.ndarray) -> np.ndarray:
             return pairs[np.unique(edge(pairs), return_index=True)[1]]
 
+        def draws(purpose: str, pairs: np.ndarray) -> np.ndarray:
+            ends = setup.stream_ids[pairs[:, 0]], setup.stream_ids[messages.senders[pairs[:, 1]]]
+            return uniforms(setup.seed, purpose, round, setup.pair(*ends))
+
         broadcast_of = messages.broadcast_of(setup.peers, fresh)
         pulled = np.column_stack([listed[:, 0], broadcast_of[listed[:, 1]]])
         pushed = messages.directed()[:, ::-1]
@@ -95,9 +99,9 @@ class Transport:
         counts.update(sent=len(pairs), bytes=int(messages.sizes()[pairs[:, 1]].sum()))
 
         if faults.loss:
-            pairs = pairs[uniforms(setup.seed, "loss", round, edge(pairs)) >= faults.loss]
+            pairs = pairs[draws("loss", pairs) >= faults.loss]
         if faults.delay:
-            waits = uniforms(setup.seed, "delay", round, edge(pairs)) * (faults.delay + 1)
+            waits = draws("delay", pairs) * (faults.delay + 1)
             # The newest message from a sender comes first, and replaces any older one.
             pairs = one_per_edge(self._hold_back(round, messages, pairs, round + waits.astype(int)))
         pairs = pairs[setup.online(pairs[:, 0], round) | (pairs[:, 0] == setup.peers)]
