@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import cache, cached_property
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -103,6 +103,9 @@ class Model(Method):
     dim: int = Field(32, ge=1, le=4096)
     """Length of the user and item vectors."""
 
+    loss_type: Literal["bpr", "cross-entropy"] = "bpr"
+    """Train on pairs of items, or on each item with its label."""
+
     def initial_network(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """The shared weights by name. Weight decay skips names that end in "bias"."""
         return {}
@@ -118,10 +121,14 @@ class Model(Method):
         raise NotImplementedError(f"{type(self).__name__} must define score.")
 
     def loss(self, local: Local, pairs: Pairs, key: int | None) -> torch.Tensor:
-        """Mean BPR. `key` seeds any dropout, and is None where there must be none."""
+        """The local loss. `key` seeds any dropout, and is None where there must be none."""
         user = self.encode(local.user, local.network, local.items[pairs.history])
         scores = self.score(user, local.network, local.items)
-        return bpr(scores[pairs.positives, None], scores[pairs.negatives])
+        return self.loss_of_logits(scores[pairs.positives, None], scores[pairs.negatives])
+
+    def loss_of_logits(self, positive: torch.Tensor, negative: torch.Tensor) -> torch.Tensor:
+        """The loss that `loss_type` names, from logits of shapes (n, 1) and (n, negatives)."""
+        return (cross_entropy if self.loss_type == "cross-entropy" else bpr)(positive, negative)
 
     def gradient(self, local: Local, pairs: Pairs, key: int) -> Local:
         """The gradient of `loss`. A model may override this with something faster."""
@@ -163,9 +170,16 @@ class Model(Method):
 @cache
 def _same_mathematics(kind: type[Model], other: type[Model]) -> bool:
     hooks: list[Callable] = [other.initial_network, other.encode, other.score, other.loss]
-    return not any(kind.overrides(hook) for hook in hooks)
+    return not any(kind.overrides(hook) for hook in (*hooks, other.loss_of_logits))
 
 
 def bpr(positive: torch.Tensor, negative: torch.Tensor) -> torch.Tensor:
     """The mean of -ln sigmoid(positive - negative) over pairs (Rendle et al. 2009)."""
     return torch.nn.functional.softplus(negative - positive).mean()
+
+
+def cross_entropy(positive: torch.Tensor, negative: torch.Tensor) -> torch.Tensor:
+    """The mean over all items of -ln sigmoid(positive) and -ln sigmoid(-negative)."""
+    softplus, per_positive = torch.nn.functional.softplus, negative.shape[-1]
+    total = softplus(-positive).mean() + per_positive * softplus(negative).mean()
+    return total / (1 + per_positive)

@@ -1,4 +1,4 @@
-"""The BPR gradient of matrix factorisation in one compiled pass."""
+"""The gradient of matrix factorisation in one compiled pass."""
 
 import numpy as np
 import torch
@@ -13,11 +13,15 @@ def gradient(
     positives: torch.Tensor,
     negatives: torch.Tensor,
     masks: torch.Tensor | None,
+    pointwise: bool,
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """For the user and the items. `masks` is (positives, negatives per positive, 3, dim)."""
+    """For the user and the items. `masks` is (positives, negatives per positive, 3, dim).
+
+    With `pointwise`, the loss is cross-entropy and not BPR.
+    """
     out = torch.zeros(user.shape), torch.zeros(items.shape)
     flat = np.ones(3 * len(user), np.float32) if masks is None else masks.numpy().reshape(-1)
-    given = user.numpy(), items.numpy(), positives.numpy(), negatives.numpy()
+    given = user.numpy(), items.numpy(), positives.numpy(), negatives.numpy(), pointwise
     _gradient(*given, flat, np.empty(3 * len(user), np.float32), out[0].numpy(), out[1].numpy())
     return out
 
@@ -28,6 +32,7 @@ def _gradient(
     items: np.ndarray,
     positives: np.ndarray,
     negatives: np.ndarray,
+    pointwise: bool,
     masks: np.ndarray,
     work: np.ndarray,
     d_user: np.ndarray,
@@ -43,8 +48,16 @@ def _gradient(
             multiply(dropped, at(user, 0), mask, dim)
             multiply(gap, at(items, positive), at(mask, dim), dim)
             multiply(worse, at(items, negative), at(mask, 2 * dim), dim)
-            add_scaled(gap, worse, -1, dim)
-            slope = -1 / (negatives.size * (1 + np.exp(dot(dropped, gap, dim))))
+            if pointwise:
+                # A positive is met once with each of its negatives, and counts once in all.
+                count = negatives.size * (1 + per_positive)
+                slope = -1 / (count * (1 + np.exp(dot(dropped, gap, dim))))
+                push = per_positive / (count * (1 + np.exp(-dot(dropped, worse, dim))))
+                add_product_of(at(d_user, 0), worse, mask, push, dim)
+            else:
+                add_scaled(gap, worse, -1, dim)
+                slope = -1 / (negatives.size * (1 + np.exp(dot(dropped, gap, dim))))
+                push = -slope
             add_product_of(at(d_user, 0), gap, mask, slope, dim)
             add_product_of(at(d_items, positive), dropped, at(mask, dim), slope, dim)
-            add_product_of(at(d_items, negative), dropped, at(mask, 2 * dim), -slope, dim)
+            add_product_of(at(d_items, negative), dropped, at(mask, 2 * dim), push, dim)

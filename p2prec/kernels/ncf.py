@@ -1,4 +1,4 @@
-"""NCF's scores and BPR gradient in one compiled pass.
+"""NCF's scores and gradient in one compiled pass.
 
 `widths` is (dim, *layers). The user's half of the first layer is the same for every item, so
 it is folded into that layer's bias. Activations are stored layer by layer, row by row.
@@ -55,13 +55,14 @@ def gradient(
     local: Sequence[torch.Tensor],
     positives: torch.Tensor,
     negatives: torch.Tensor,
+    pointwise: bool,
 ) -> list[torch.Tensor]:
-    """`local` and the result are (user, network, items)."""
+    """`local` and the result are (user, network, items). `pointwise`: cross-entropy, not BPR."""
     user, network, items = (part.numpy() for part in local)
     out = [torch.empty_like(part) for part in local]
     work = _work(widths, len(items), len(network))
-    indices = positives.numpy(), negatives.numpy()
-    _gradient(widths, user, network, items, *indices, work, *(part.numpy() for part in out))
+    labels = positives.numpy(), negatives.numpy(), pointwise
+    _gradient(widths, user, network, items, *labels, work, *(part.numpy() for part in out))
     return out
 
 
@@ -138,7 +139,7 @@ def _list_live(listed: Any, totals: Any, width: int, floor: int) -> int:
 
 
 @kernel
-def _score_gradient(scores: np.ndarray, positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
+def _bpr_slopes(scores: np.ndarray, positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
     slopes = np.zeros(len(scores), np.float32)
     one, share = np.float32(1), np.float32(1 / negatives.size)
     for i, positive in enumerate(positives):
@@ -151,6 +152,19 @@ def _score_gradient(scores: np.ndarray, positives: np.ndarray, negatives: np.nda
 
 
 @kernel
+def _cross_entropy_slopes(
+    scores: np.ndarray, positives: np.ndarray, negatives: np.ndarray
+) -> np.ndarray:
+    slopes = np.zeros(len(scores), np.float32)
+    one, share = np.float32(1), np.float32(1 / (positives.size + negatives.size))
+    for i, positive in enumerate(positives):
+        slopes[positive] -= share / (one + np.exp(scores[positive]))
+        for j in range(negatives.shape[1]):
+            slopes[negatives[i, j]] += share / (one + np.exp(-scores[negatives[i, j]]))
+    return slopes
+
+
+@kernel
 def _gradient(
     widths: np.ndarray,
     user: np.ndarray,
@@ -158,6 +172,7 @@ def _gradient(
     items: np.ndarray,
     positives: np.ndarray,
     negatives: np.ndarray,
+    pointwise: bool,
     work: np.ndarray,
     d_user: np.ndarray,
     d_network: np.ndarray,
@@ -168,7 +183,10 @@ def _gradient(
     scores = np.zeros(blocks * _BLOCK, np.float32)
     # A literal True would compile the forward pass a second time.
     lists, counts = _forward(widths, user, network, items, work, scores, np.bool_(True))
-    slopes = _score_gradient(scores, positives, negatives)
+    if pointwise:
+        slopes = _cross_entropy_slopes(scores, positives, negatives)
+    else:
+        slopes = _bpr_slopes(scores, positives, negatives)
 
     # Weights and their gradients are held transposed: a unit that is not live is then a row.
     deltas = at(work, 2 * units + blocks * per_block)

@@ -6,7 +6,6 @@ from pydantic import Field
 
 from p2prec import kernels
 from p2prec.interfaces import Local, Model, Pairs
-from p2prec.interfaces.model import bpr
 from p2prec.late import torch
 
 
@@ -29,14 +28,15 @@ class MF(Model):
         users = local.user * user_mask
         positives = local.items[pairs.positives, None] * positive_mask
         negatives = local.items[pairs.negatives] * negative_mask
-        return bpr((users * positives).sum(-1), (users * negatives).sum(-1))
+        return self.loss_of_logits((users * positives).sum(-1), (users * negatives).sum(-1))
 
     def gradient(self, local: Local, pairs: Pairs, key: int) -> Local:
         if not self.computes_as(MF):
             return super().gradient(local, pairs, key)
         masks = self._masks(pairs, key) if self.dropout else None
+        pointwise = self.loss_type == "cross-entropy"
         user, items = kernels.mf.gradient(
-            local.user, local.items, pairs.positives, pairs.negatives, masks
+            local.user, local.items, pairs.positives, pairs.negatives, masks, pointwise
         )
         return Local(user, local.network, items)
 

@@ -51,7 +51,8 @@ class NCF(Model):
     def gradient(self, local: Local, pairs: Pairs, key: int) -> Local:
         if self._widths is None:
             return super().gradient(local, pairs, key)
-        return Local(*kernels.ncf.gradient(self._widths, local, pairs.positives, pairs.negatives))
+        labels = pairs.positives, pairs.negatives, self.loss_type == "cross-entropy"
+        return Local(*kernels.ncf.gradient(self._widths, local, *labels))
 
     def rank_scores(
         self, user: torch.Tensor, network: torch.Tensor, items: torch.Tensor

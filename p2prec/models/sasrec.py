@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from p2prec import kernels
 from p2prec.interfaces import Local, Model, Pairs
-from p2prec.interfaces.model import bpr, refuse_huge_network
+from p2prec.interfaces.model import refuse_huge_network
 from p2prec.late import torch
 
 
@@ -75,7 +75,7 @@ class SASRec(Model):
         return items @ user
 
     def loss(self, local: Local, pairs: Pairs, key: int | None) -> torch.Tensor:
-        """BPR at every step, each item being predicted from those before it."""
+        """The loss at every step, each item being predicted from those before it."""
         count = len(pairs.history)
         steps = self.examples(count)
         if not steps:
@@ -87,7 +87,7 @@ class SASRec(Model):
         choices = choices.view(-1, count, choices.shape[1])[:, -steps:]
         vectors = local.items.index_select(0, choices.flatten()).view(*choices.shape, -1)
         scores = (vectors * states[:, None]).sum(-1)
-        return bpr(scores[..., :1], scores[..., 1:])
+        return self.loss_of_logits(scores[..., :1], scores[..., 1:])
 
     def _states(self, network: torch.Tensor, read: torch.Tensor, key: int | None) -> torch.Tensor:
         """(steps, dim): the user after each of the item vectors in `read`."""

@@ -5,14 +5,15 @@ import math
 import numpy as np
 import pytest
 import torch
-from torch.nn.functional import logsigmoid
+from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 from torch.testing import assert_close
 
 from p2prec.interfaces import Pairs
-from p2prec.interfaces.model import Local, bpr
+from p2prec.interfaces.model import Local, bpr, cross_entropy
 from p2prec.kernels import dropout
 from p2prec.models.mf import MF
 from p2prec.models.ncf import NCF
+from p2prec.models.sasrec import SASRec
 
 
 def example(model, history, negatives=3, items=150):
@@ -43,6 +44,43 @@ def plain_bpr(scores, pairs):
 def test_bpr_by_hand():
     loss = bpr(torch.tensor([[math.log(3)]]), torch.tensor([[0, math.log(3)]]))
     assert loss.item() == pytest.approx(-(math.log(3 / 4) + math.log(1 / 2)) / 2)
+
+
+def test_cross_entropy_by_hand():
+    loss = cross_entropy(torch.tensor([[math.log(3)]]), torch.tensor([[0, math.log(3)]]))
+    assert loss.item() == pytest.approx(-math.log(3 / 4 * 1 / 2 * 1 / 4) / 3)
+
+
+@pytest.mark.parametrize(("history", "negatives"), [(1, 1), (9, 3), (60, 4)])
+@pytest.mark.parametrize("kind", [MF, NCF])
+def test_cross_entropy_equals_autograd_on_torchs_own(kind, history, negatives):
+    model = kind(loss_type="cross-entropy")
+    local, pairs = example(model, history, negatives)
+    places = torch.cat([pairs.positives, pairs.negatives.flatten()])
+    labels = (torch.arange(len(places)) < history).double()
+    expected = autograd(
+        lambda leaves: binary_cross_entropy_with_logits(model.score(*leaves)[places], labels), local
+    )
+    assert_close(model.gradient(local, pairs, 0), expected, rtol=1e-4, atol=1e-6)
+    assert_close(autograd(lambda leaves: model.loss(leaves, pairs, None), local), expected)
+
+
+def test_sasrec_takes_cross_entropy_too():
+    local, pairs = example(SASRec(dim=8), 9)
+    # Items of length zero have logits of zero, so only a raised one tells the losses apart.
+    one = local.items * (torch.arange(len(local.items)) == pairs.history[-1])[:, None]
+    model = SASRec(dim=8, length=1, loss_type="cross-entropy")
+    local = Local(local.user, local.network[: sum(model.sizes)], one)
+    logit = model.encode(local.user, local.network, one[pairs.history[:-1]]) @ one.sum(0)
+    assert_close(model.loss(local, pairs, None), (3 * math.log(2) - logsigmoid(logit)) / 4)
+
+
+def test_a_plug_ins_own_setting_of_that_name_leaves_it_on_bpr():
+    class Own(MF):
+        loss_type: int = 3
+
+    local, pairs = example(MF(), 9)
+    assert_close(Own().gradient(local, pairs, 0), MF().gradient(local, pairs, 0), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("history", [1, 9, 60])
@@ -83,13 +121,14 @@ def test_mf_equals_autograd(dim, history):
 
 @pytest.mark.parametrize(("history", "negatives"), [(1, 1), (20, 1), (9, 3)])
 @pytest.mark.parametrize("dim", [7, 64])
-def test_mf_with_dropout_equals_autograd_under_the_same_masks(dim, history, negatives):
-    model = MF(dim=dim, dropout=0.2)
+@pytest.mark.parametrize("loss_type", ["bpr", "cross-entropy"])
+def test_mf_with_dropout_equals_autograd_under_the_same_masks(loss_type, dim, history, negatives):
+    model = MF(dim=dim, dropout=0.2, loss_type=loss_type)
     local, pairs = example(model, history, negatives)
     gradient = model.gradient(local, pairs, 11)
     assert_close(gradient, autograd(lambda leaves: model.loss(leaves, pairs, 11), local))
     assert not torch.allclose(gradient.items, model.gradient(local, pairs, 12).items)
-    assert_close(model.loss(local, pairs, None), plain_bpr(local.items @ local.user, pairs))
+    assert_close(model.loss(local, pairs, None), MF(loss_type=loss_type).loss(local, pairs, 11))
 
 
 @pytest.mark.parametrize("kind", [MF, NCF])
