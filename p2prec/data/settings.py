@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from p2prec.settings import File, Settings
+from p2prec.settings import File, Incidental, Settings
 
 SYNTHETIC = "synthetic"
 PATH_FIELDS = ("source", "train", "test", "validation", "titles")
@@ -24,6 +24,9 @@ Format = Literal[
     "parquet",
 ]
 
+# How a file is spelt affects results only through what is read, whose hash is in a run's identity.
+Column = Annotated[int | str | None, Incidental()]
+
 
 class DataSettings(Settings):
     """None means unset: the value then follows from the data."""
@@ -31,13 +34,13 @@ class DataSettings(Settings):
     source: Annotated[str, File()] = Field(default=SYNTHETIC, min_length=1)
     """A file, a folder, `synthetic`, or a download: ml-100k, ml-1m, amazon-music, gowalla."""
 
-    train: str | None = None
+    train: Annotated[str | None, File()] = None
     """The training file of a given split: a path, or a name inside `source`."""
 
-    test: str | None = None
+    test: Annotated[str | None, File()] = None
     """The test file of a given split."""
 
-    validation: str | None = None
+    validation: Annotated[str | None, File()] = None
     """The validation file of a given split, or `none`. Unset: the one in the folder, if any."""
 
     min_interactions: int | None = Field(default=None, ge=0)
@@ -69,40 +72,40 @@ class DataSettings(Settings):
     """The order of a user's items with equal times: drawn from the split's seed, or that of the
     rows. Unset: `drawn` under the split `last` or with a sequential model, otherwise `rows`."""
 
-    user_column: int | str | None = None
+    user_column: Column = None
     """The column of user ids: its name, or its position counted from 1."""
 
-    item_column: int | str | None = None
+    item_column: Column = None
     """The column of item ids: its name or position."""
 
-    rating_column: int | str | None = None
+    rating_column: Column = None
     """The column of ratings: its name or position, or `none` to ignore it."""
 
-    time_column: int | str | None = None
+    time_column: Column = None
     """The column of times: its name or position, or `none` to ignore it."""
 
-    title_column: int | str | None = None
+    title_column: Column = None
     """The column of item titles: its name or position, or `none` to ignore it."""
 
     titles: Annotated[str | None, File()] = None
     """A file of item ids and titles. Unset: MovieLens's, if it lies beside the ratings."""
 
-    format: Format | None = None
+    format: Annotated[Format | None, Incidental()] = None
     """The file's layout (docs/data.md). Unset: the only one that fits."""
 
-    separator: str | None = Field(default=None, min_length=1)
+    separator: Annotated[str | None, Incidental()] = Field(default=None, min_length=1)
     """What stands between cells: the characters themselves, `tab` or `space`."""
 
-    header: bool | None = None
+    header: Annotated[bool | None, Incidental()] = None
     """Whether the first row of a delimited file names the columns."""
 
-    quoted: bool = True
+    quoted: Annotated[bool, Incidental()] = True
     """Whether a double quote opens a quoted cell, as in CSV, or is a character like any other."""
 
-    encoding: str | None = None
+    encoding: Annotated[str | None, Incidental()] = None
     """The text encoding, such as `cp1252`. Unset: UTF-8, or what a byte-order mark says."""
 
-    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    date_order: Annotated[Literal["dmy", "mdy", "ymd"] | None, Incidental()] = None
     """How to read a date such as 01/02/03."""
 
     ordered: bool | None = None

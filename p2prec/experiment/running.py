@@ -85,7 +85,8 @@ def resume(path: Path, overrides: Layer, progress: Progress) -> Result:
         if is_whole(folder):
             checkpoints.remove()
         else:
-            before, settings = folder.record(), merged(IMPLIED, folder.config(), overrides)
+            before = folder.record()
+            settings = merged(_implied(before["settings"]), folder.config(), overrides)
             if settings.get("address") == "local":
                 del settings["address"]
             spec = parse(settings)
@@ -99,6 +100,16 @@ def resume(path: Path, overrides: Layer, progress: Progress) -> Result:
             begin(plan, folder, before["key"])
             _drive(plan, folder, cluster, progress, started)
     return Result.open(path)
+
+
+def _implied(recorded: Layer) -> Layer:
+    """What a config.toml of format 1 leaves unsaid, and its record has been given."""
+    return {
+        section: {
+            key: value for key, value in values.items() if recorded[section].get(key) == value
+        }
+        for section, values in IMPLIED.items()
+    }
 
 
 def is_whole(folder: RunFolder) -> bool:
@@ -145,7 +156,10 @@ def _changed_inputs(before: dict[str, Any], plan: Plan, engine: bool = False) ->
         if now["plugins"].get(name) == was
     }
     old, new = identity(before | {"code": before["code"] | same}), plan.identity()
-    names = {DATA: f"The data in {plan.spec.data.source}", EDGES: "The file of edges"}
+    names = {
+        DATA: f"The data in {plan.spec.data.train or plan.spec.data.source}",
+        EDGES: "The file of edges",
+    }
     names |= {ENGINE: "The engine"} if engine else {}
     names |= {
         key: f"The plug-in {key.split('.')[1]}" for key in new if key.endswith(CODE) and key in old

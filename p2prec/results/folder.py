@@ -22,8 +22,11 @@ from p2prec.results.schemas import RunRecord, Summary
 
 FORMAT = 2
 
-IMPLIED = {"network": {"precision": "float32"}, "data": {"ties": "rows"}}
-"""What a run used whose settings, written by an earlier release, lack these."""
+IMPLIED: dict[str, dict[str, Any]] = {
+    "network": {"precision": "float32"},
+    "data": {"ties": "rows", "keep_negatives": True, "validation": "none"},
+}
+"""What a run of format 1 used, if its settings lack these."""
 
 UNNAMED_ENGINE = "0.2.0 or earlier"
 """Format 1 does not say which code wrote it."""
@@ -173,7 +176,7 @@ class RunFolder:
     def record(self) -> dict[str, Any]:
         """run.json, with what format 1 lacks filled in."""
         content = self._versioned("run.json", RunRecord)
-        for section, values in IMPLIED.items():
+        for section, values in IMPLIED.items() if content["format"] == 1 else ():
             content["settings"][section] = values | content["settings"][section]
         return {"code": content["plugins"], "engine": UNNAMED_ENGINE, "key": None} | content
 

@@ -57,7 +57,7 @@ def test_every_setting_is_in_the_identity_but_those_that_say_where_and_how(tiny_
     }
     assert every - {key for key, *_ in leaves(settings)} == {
         *("actors", "address", "checkpoint.every", "storage.memory_gb", "storage.folder"),
-        "data.source",
+        *("data.source", "data.quoted"),
     }
 
 

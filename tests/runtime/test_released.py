@@ -66,3 +66,19 @@ def test_a_stopped_sweep_is_reported_and_its_cell_resumed(copied):
     (stopped,) = out.glob("cells/*/checkpoints")
     p2prec.resume(stopped.parent)
     assert "3 of 3 runs finished" in p2prec.report(out).text
+
+
+def test_how_to_read_a_file_may_be_added_before_a_resume(interrupted, tmp_path):
+    """A run on text whose encoding an earlier release guessed needs this."""
+    rows = "".join(
+        f"u{user},é{(3 * user + step) % 30}\n" for user in range(10) for step in range(8)
+    )
+    (file := tmp_path / "clicks.csv").write_text(f"user,item\n{rows}", "utf-8")
+    settings = {"rounds": 6, "checkpoint.every": 2, "data": {"source": file, "min_interactions": 1}}
+    unbroken, out = p2prec.run(settings, actors=0), interrupted(5, settings)
+    file.write_text(f"user,item\n{rows}", "cp1252")
+    with pytest.raises(p2prec.InputError, match=r"data\.encoding"):
+        p2prec.resume(out)
+    config = out / "config.toml"
+    config.write_text(config.read_text().replace("[data]\n", '[data]\nencoding = "cp1252"\n'))
+    assert p2prec.resume(out).digest == unbroken.digest

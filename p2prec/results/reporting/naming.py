@@ -65,7 +65,7 @@ def _describe(folder: Path) -> _Described:
             name,
             {key.partition(".")[2].removeprefix(f"{name}."): rest.pop(key) for key in keys},
         )
-    source = record["settings"]["data"].get("source", "")
+    source = record["settings"]["data"].get("train") or record["settings"]["data"].get("source", "")
     return _Described(folder, int(rest.pop("seed")), methods, rest | {"data.source": str(source)})
 
 
