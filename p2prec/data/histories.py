@@ -103,6 +103,19 @@ def distinct_pairs(
     return pairs, pairs.counts() | {"interactions": as_read}
 
 
+def sample_users(events: Events, count: int, seed: int) -> None:
+    """Keep the rows of `count` users. Under one seed, a larger sample holds every smaller one."""
+    users = events.rows["user"].unique().sort()
+    if count >= len(users):
+        events.notes.append(f"data.sample_users={count} keeps all {counted(len(users), 'user')}.")
+        return
+    chosen = users.gather(stream(seed, "user sample").permutation(len(users))[:count])
+    events.rows = events.rows.filter(pl.col("user").is_in(chosen.implode()))
+    events.notes.append(
+        f"Took a sample of {count:,} of the {len(users):,} users (data.sample_seed={seed})."
+    )
+
+
 def drop_negatives(events: Events, min_rating: float | None) -> None:
     """Labels of 1 and 0, or 1 and -1, say which rows are interactions and which are not."""
     for name in ("label", "rating") if min_rating is None else ("label",):

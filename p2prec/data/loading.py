@@ -9,7 +9,7 @@ from p2prec.data.dataset import Dataset
 from p2prec.data.downloads import DOWNLOADS
 from p2prec.data.edges import read_edges
 from p2prec.data.events import Events, counted
-from p2prec.data.histories import Histories, distinct_pairs, drop_negatives, drop_rare
+from p2prec.data.histories import Histories, distinct_pairs, drop_negatives, drop_rare, sample_users
 from p2prec.data.records import SAVED_FRAME
 from p2prec.data.settings import DataSettings
 from p2prec.data.sources import read_source
@@ -23,6 +23,7 @@ TEST_SHARE = 0.2
 KEPT_WHEN_SAVED = {
     *("min_interactions", "min_rating", "split", "test_share", "validation_share"),
     *("validation_items", "seed", "titles", "ordered", "ties", "keep_negatives"),
+    *("sample_users", "sample_seed"),
 }
 """The other settings say how to read the frame, which the saved file no longer needs."""
 
@@ -113,6 +114,8 @@ def _filter(events: Events, settings: DataSettings) -> tuple[Histories, dict[str
         download = DOWNLOADS.get(settings.source)
         usual = (download and download.min_interactions) or MIN_INTERACTIONS
         minimum = 0 if events.synthetic else 1 if events.given_split else usual
+    if settings.sample_users:
+        sample_users(events, settings.sample_users, settings.sample_seed)
     if not settings.keep_negatives:
         drop_negatives(events, settings.min_rating)
     pairs, as_read = distinct_pairs(events, settings.min_rating, settings.ties, events.notes)

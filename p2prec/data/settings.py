@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from p2prec.settings import File, Incidental, Settings
+from p2prec.settings import File, Incidental, OnlyIf, Settings
 
 SYNTHETIC = "synthetic"
 PATH_FIELDS = ("source", "train", "test", "validation", "titles")
@@ -42,6 +42,12 @@ class DataSettings(Settings):
 
     validation: Annotated[str | None, File()] = None
     """The validation file of a given split, or `none`. Unset: the one in the folder, if any."""
+
+    sample_users: int | None = Field(default=None, ge=2)
+    """Keep a random sample of this many users, before filtering."""
+
+    sample_seed: Annotated[int, OnlyIf(lambda own: own["sample_users"])] = 0
+    """The sample's own seed, so that run seeds vary the split and not the users."""
 
     min_interactions: int | None = Field(default=None, ge=0)
     """Drop users and items with fewer, until all have enough. Unset: 5, but 1 for a given
