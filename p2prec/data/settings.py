@@ -46,7 +46,7 @@ class DataSettings(Settings):
     sample_users: int | None = Field(default=None, ge=2)
     """Keep a random sample of this many users, before filtering."""
 
-    sample_seed: Annotated[int, OnlyIf(lambda own: own["sample_users"])] = 0
+    sample_seed: Annotated[int, OnlyIf(lambda own: own.get("sample_users"))] = 0
     """The sample's own seed, so that run seeds vary the split and not the users."""
 
     min_interactions: int | None = Field(default=None, ge=0)
