@@ -10,6 +10,7 @@ from p2prec.attacks.gaussian import Gaussian
 from p2prec.attacks.hub import Hub
 from p2prec.attacks.label_flip import LabelFlip
 from p2prec.attacks.lie import LittleIsEnough
+from p2prec.attacks.membership import Membership
 from p2prec.attacks.pamn import PAMN
 from p2prec.attacks.psmu import PSMU
 from p2prec.attacks.random_ratings import RandomRatings
@@ -29,4 +30,5 @@ BUILT_IN: dict[str, type[Attack]] = {
     "lie": LittleIsEnough,
     "fang": Fang,
     "cluster": ClusterAttack,
+    "membership": Membership,
 }

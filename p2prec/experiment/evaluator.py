@@ -16,6 +16,7 @@ from p2prec.protocol.topology import Topology
 from p2prec.receipts import NOBODY, SUSPICION, Links, Receipts, Records
 from p2prec.results import metrics
 from p2prec.results.detection import Detection
+from p2prec.results.guesses import with_guesses_scored
 from p2prec.results.measurements import Measurements
 from p2prec.results.spread import Spread
 from p2prec.settings import Layer
@@ -66,7 +67,8 @@ class Evaluator:
         hostile = self._compromised & attacking
         self.soundness.observe(receipts, hostile)
         self._judge(receipts)
-        recorded = self._by_name(receipts)
+        truth = self._plan.population.histories, self._plan.data.items
+        recorded = with_guesses_scored(self._by_name(receipts), *truth)
         if means := self.measurements.observe(self._grouped(recorded, hostile)):
             record["measurements"] = means
         if self._spec.defense.methods and (attacking or self._plan.attacker is None):

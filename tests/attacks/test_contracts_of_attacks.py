@@ -1,0 +1,13 @@
+"""Built-in attacks keep the contract that a plug-in must keep."""
+
+import pytest
+
+from p2prec.attacks import BUILT_IN
+from p2prec.testing import check
+
+SMALL = {"data.users": 8, "data.items": 40, "rounds": 5, "model.name": "mf", "model.dim": 8}
+
+
+@pytest.mark.parametrize(("name", "settings"), [("membership", {"senders": 2})])
+def test_it_repeats_resumes_and_copes_with_few_messages(name, settings):
+    check(BUILT_IN[name], SMALL, **settings)
