@@ -16,6 +16,12 @@ class RunError(RuntimeError):
     """A run that had started cannot go on. The command exits with status 1."""
 
 
+def explained(error: BaseException) -> str:
+    """Its message, after its kind if it is none of the above."""
+    foreseen = isinstance(error, InputError | RunError)
+    return str(error) if foreseen else f"{type(error).__name__}: {error}"
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the likeliest one meant."""
     choices = sorted(known)

@@ -10,9 +10,10 @@ import json
 import logging
 import os
 import shutil
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from xxhash import xxh3_128_hexdigest
@@ -20,7 +21,6 @@ from xxhash import xxh3_128_hexdigest
 from p2prec.errors import InputError
 from p2prec.protocol import snapshot
 from p2prec.protocol.party import Party
-from p2prec.protocol.topology import Topology
 from p2prec.results.folder import (
     FORMAT,
     Damaged,
@@ -31,12 +31,23 @@ from p2prec.results.folder import (
     write_atomically,
     writing,
 )
+from p2prec.runtime.cluster import Actor, Cluster
 
 log = logging.getLogger("p2prec")
 
 # Pieces in flight at once; they must fit in the smallest object store.
 _AT_ONCE = 4
 _DRIVER = "driver.safetensors"
+
+
+class Parties(Protocol):
+    """What a checkpoint needs of a topology."""
+
+    @property
+    def cluster(self) -> Cluster: ...
+
+    @property
+    def parties(self) -> Sequence[Actor[Party]]: ...
 
 
 class Checkpoints:
@@ -82,7 +93,7 @@ class Checkpoints:
         old = sum(file.stat().st_size for c in self._complete()[1:] for file in c.iterdir())
         return shutil.disk_usage(self._root.parent).free + old > 1.1 * size
 
-    def save(self, round: int, topology: Topology, driver: dict) -> None:
+    def save(self, round: int, topology: Parties, driver: dict) -> None:
         partial, driver = self._root / "partial", driver | {"key": self._run.record()["key"]}
         parties = list(range(len(topology.parties)))
         with writing(partial):
@@ -126,7 +137,7 @@ class Saved:
                 raise Damaged(f"{name} is missing or has changed")
         self.driver: dict[str, Any] = snapshot.load((folder / _DRIVER).read_bytes())
 
-    def restore(self, topology: Topology) -> None:
+    def restore(self, topology: Parties) -> None:
         pieces = [name for name in self._names if name != _DRIVER]
         for first in range(0, len(pieces), _AT_ONCE):
             for name in pieces[first : first + _AT_ONCE]:
@@ -136,7 +147,7 @@ class Saved:
             topology.cluster.wait([])
 
 
-def _drain(folder: Path, topology: Topology, parties: list[int]) -> dict[str, str]:
+def _drain(folder: Path, topology: Parties, parties: list[int]) -> dict[str, str]:
     hashes, number = {}, 0
     while parties:
         pieces = topology.cluster.wait(

@@ -30,42 +30,59 @@ _MOST_LOSSES = 6
 """Actors lost in a row without the run getting any further."""
 
 
+class Losses:
+    def __init__(self) -> None:
+        self._furthest = self._in_a_row = 0
+
+    def count(self, lost: PartyLost, rounds_done: int) -> None:
+        """Raises once there is no point in trying again."""
+        self._in_a_row = 1 if rounds_done > self._furthest else self._in_a_row + 1
+        self._furthest = max(self._furthest, rounds_done)
+        if self._in_a_row == _MOST_LOSSES:
+            raise RunError(
+                f"An actor died {_MOST_LOSSES} times before round {self._furthest + 1} was done "
+                f"({lost}). Memory may be short, or a plug-in may be crashing; "
+                "--actors 0 shows which."
+            ) from lost
+        log.warning(f"An actor was lost ({lost}); its run goes back to the last checkpoint.")
+
+
 class Driver:
     def __init__(
-        self, plan: Plan, folder: RunFolder, cluster: Cluster, progress: Progress, started: float
+        self,
+        plan: Plan,
+        folder: RunFolder,
+        cluster: Cluster,
+        progress: Progress,
+        started: float,
+        checkpoints: Checkpoints | None = None,
     ) -> None:
         """`started` is when work on this run began, by `perf_counter`."""
         self.plan, self.folder, self.cluster, self.progress = plan, folder, cluster, progress
-        self.checkpoints = Checkpoints(folder)
+        self.checkpoints = checkpoints or Checkpoints(folder)
         self.started, self.records = started, list[dict[str, Any]]()
         self.seconds = dict.fromkeys(("setup", "warmup", "evaluation", "checkpoints"), 0.0)
         self.seconds["setup"] = perf_counter() - started
         self.peak_memory = self.recoveries = self.actors = 0
         self.engines: list[dict[str, Any]] = []
+        self._first_attempt = True
 
     def finish(self) -> None:
-        furthest = losses = 0
+        losses = Losses()
         self.progress.run_started(label(self.plan), self.plan.spec.rounds, self.plan.notes)
         try:
             while True:
                 try:
-                    return self._attempt()
+                    return self.attempt()
                 except PartyLost as lost:
-                    losses = 1 if len(self.records) > furthest else losses + 1
-                    furthest = max(furthest, len(self.records))
                     self.recoveries += 1
-                    if losses == _MOST_LOSSES:
-                        raise RunError(
-                            f"An actor died {losses} times before round {furthest + 1} was done "
-                            f"({lost}). Memory may be short, or a plug-in may be crashing; "
-                            "--actors 0 shows which."
-                        ) from lost
-                    log.warning(f"An actor was lost ({lost}); all go back to the last checkpoint.")
+                    losses.count(lost, len(self.records))
         finally:
             self.progress.run_ended()
             self.cluster.clear()
 
-    def _attempt(self) -> None:
+    def attempt(self) -> None:
+        """From the last checkpoint to the end, unless an actor is lost."""
         plan, spec = self.plan, self.plan.spec
         topology, evaluator = self._begin()
         size = plan.footprint.tables + plan.footprint.state + plan.footprint.held
@@ -114,8 +131,9 @@ class Driver:
         self.progress.stage("starting")
         with self._timed("setup"):
             saved = self.checkpoints.newest_good()
-            if saved and not self.recoveries:
+            if saved and self._first_attempt:
                 self._carry_over(saved.driver)
+            self._first_attempt = False
             nodes = self.cluster.nodes(plan.spec.storage.folder)
             # A checkpoint is cut by actor, so their number stays even if the nodes change.
             self.actors = saved.driver["actors"] if saved else plan.actors(nodes)
@@ -161,7 +179,7 @@ class Driver:
             self.seconds[part] += spent
         self.started -= earlier["elapsed"]
         self.peak_memory = earlier["peak_memory"]
-        self.recoveries = earlier["recoveries"]
+        self.recoveries += earlier["recoveries"]
 
     def _save(self, round: int, topology: Topology, evaluator: Evaluator) -> None:
         state = {

@@ -7,9 +7,11 @@ import json
 import logging
 import re
 import secrets
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from itertools import chain
+from itertools import compress
+from operator import not_
 from pathlib import Path
 from time import perf_counter
 from typing import Literal
@@ -18,14 +20,15 @@ from filelock import FileLock, Timeout
 
 from p2prec.config.grid import Cell
 from p2prec.data.dataset import Dataset
-from p2prec.errors import InputError, Refusal, RunError
-from p2prec.experiment import timing
+from p2prec.errors import InputError, Refusal, RunError, explained
+from p2prec.experiment import side_by_side, timing
 from p2prec.experiment.driver import Driver
 from p2prec.experiment.plan import Plan, load_data, make_plan
 from p2prec.experiment.progress import Progress
 from p2prec.experiment.running import begin, cluster_for, is_whole
 from p2prec.results.folder import FORMAT, Busy, RunFolder, write_atomically, writing
-from p2prec.runtime.cluster import Cluster
+from p2prec.runtime.cluster import Cluster, Pool
+from p2prec.runtime.launch import open_pool
 from p2prec.runtime.machine import Node
 
 log = logging.getLogger("p2prec")
@@ -47,9 +50,7 @@ class CellStatus:
 
     def fail(self, error: Exception) -> None:
         """Even an unforeseen error costs one cell only, not a night of them."""
-        foreseen = isinstance(error, InputError | RunError)
-        self.state = "failed"
-        self.error = str(error) if foreseen else f"{type(error).__name__}: {error}"
+        self.state, self.error = "failed", explained(error)
 
 
 def sweep(
@@ -66,18 +67,14 @@ def sweep(
     with ExitStack() as stack:
         _claim(out, listing, stack)
         progress.sweep_started(len(plans))
+        for run in runs:
+            _leave_failure(run)
         if plans:
             needs = [plan.footprint for plan in plans]
             cluster = stack.enter_context(cluster_for(plans[0].spec, needs))
-        # A cell that another process holds is tried once more at the end.
-        for run in chain(runs, (run for run in runs if run.state == "busy")):
-            if run.state in ("waiting", "busy"):
-                _run(run, cluster, progress)
-            if run.state == "failed":
-                log.warning(f"{run.folder.name} failed: {run.error}")
-                with suppress(OSError, RunError):
-                    run.folder.mkdir(exist_ok=True)
-                    write_atomically(run.folder / "failure.txt", f"{run.error}\n")
+            # A cell that another process holds is tried once more at the end.
+            for state in "waiting", "busy":
+                _run_all([run for run in runs if run.state == state], cluster, progress)
     return runs
 
 
@@ -171,20 +168,60 @@ def _plan(cell: Cell, datasets: dict[tuple, Dataset]) -> tuple[Plan, None] | tup
         return None, str(error)
 
 
-def _run(run: CellStatus, cluster: Cluster, progress: Progress) -> None:
+def _run_all(runs: list[CellStatus], cluster: Cluster, progress: Progress) -> None:
+    plans = [run.plan for run in runs if run.plan is not None]
+    auto = any(plan.spec.actors == "auto" for plan in plans)
+    counts = side_by_side.at_once(plans, cluster.nodes(None)) if auto else [0] * len(runs)
+    if whole := list(compress(runs, counts)):
+        with open_pool(cluster) as pool:
+            turns = side_by_side.Turns(progress)
+            side_by_side.run_all([_in_a_worker(run, pool, turns) for run in whole], pool, turns)
+    for run in compress(runs, map(not_, counts)):
+        with _outcome(run), ExitStack() as stack:
+            if plan := _take(run, stack):
+                Driver(plan, RunFolder(run.folder), cluster, progress, perf_counter()).finish()
+
+
+def _in_a_worker(run: CellStatus, pool: Pool, turns: side_by_side.Turns) -> side_by_side.Steps:
+    assert run.plan is not None
+    with _outcome(run), ExitStack() as stack:
+        # Until then it is left unlocked, for any other process to take.
+        while not pool.has_room(run.plan.footprint, run.plan.spec.storage.memory_gb):
+            yield None
+        if plan := _take(run, stack):
+            yield from side_by_side.drive(plan, RunFolder(run.folder), pool, turns)
+
+
+def _take(run: CellStatus, stack: ExitStack) -> Plan | None:
+    """Lock and begin its folder. None if another process has finished it meanwhile."""
     assert run.plan is not None
     folder = RunFolder(run.folder)
+    stack.enter_context(folder.locked())
+    if is_whole(folder):
+        return None
+    (run.folder / "failure.txt").unlink(missing_ok=True)
+    begin(run.plan, folder)
+    return run.plan
+
+
+@contextmanager
+def _outcome(run: CellStatus) -> Iterator[None]:
     try:
-        with folder.locked():
-            if not is_whole(folder):
-                (run.folder / "failure.txt").unlink(missing_ok=True)
-                begin(run.plan, folder)
-                Driver(run.plan, folder, cluster, progress, perf_counter()).finish()
+        yield
         run.state, run.error = "done", None
     except Busy as error:
         run.state, run.error = "busy", str(error)
     except Exception as error:
         run.fail(error)
+        _leave_failure(run)
+
+
+def _leave_failure(run: CellStatus) -> None:
+    if run.state == "failed":
+        log.warning(f"{run.folder.name} failed: {run.error}")
+        with suppress(OSError, RunError):
+            run.folder.mkdir(exist_ok=True)
+            write_atomically(run.folder / "failure.txt", f"{run.error}\n")
 
 
 def _hash(text: str) -> str:

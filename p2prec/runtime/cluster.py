@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from copy import copy
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, cast
 
 from p2prec.late import torch
 from p2prec.runtime.machine import Node, process_tree_memory
+from p2prec.runtime.placement import Footprint
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -75,6 +77,21 @@ class Cluster(Protocol):
 
     def memory(self) -> int:
         """Bytes in use now by all processes."""
+
+
+class Pool(Protocol):
+    """Workers for whole runs: one on each core, while the nodes' memory lasts."""
+
+    def has_room(self, need: Footprint, limit_gb: float | None) -> bool:
+        """Raises if there is none, and no run whose end would make some."""
+
+    def hire(
+        self, need: Footprint, limit_gb: float | None
+    ) -> AbstractContextManager[tuple[Cluster, Node]]:
+        """A cluster for one actor, and its node. An error in the block ends the actor."""
+
+    def ready(self, calls: list[Pending[R]]) -> list[Pending[R]]:
+        """Those that are done, once any is."""
 
 
 class InProcess:

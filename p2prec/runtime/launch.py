@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from p2prec.runtime.cluster import Cluster, InProcess
+from p2prec.runtime.cluster import Cluster, InProcess, Pool
 from p2prec.runtime.machine import Node
 from p2prec.runtime.ray_session import ray_session
 
@@ -24,3 +24,18 @@ def open_cluster(use_ray: bool, address: str | None, object_store: int) -> Itera
             yield actors
         finally:
             actors.dismiss()
+
+
+@contextmanager
+def open_pool(cluster: Cluster) -> Iterator[Pool]:
+    """On the nodes of a Ray cluster, whose own actors make way."""
+    from p2prec.runtime.ray_cluster import RayCluster
+    from p2prec.runtime.ray_pool import RayPool
+
+    assert isinstance(cluster, RayCluster)
+    cluster.dismiss()
+    pool = RayPool(cluster)
+    try:
+        yield pool
+    finally:
+        pool.dismiss()

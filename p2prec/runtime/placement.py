@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from math import inf
+from math import ceil, inf
 from typing import NamedTuple
 
 from p2prec.errors import Refusal
@@ -41,6 +41,9 @@ class Footprint(NamedTuple):
 
     per_actor: float = 0
     """Table-sized working arrays in each actor."""
+
+    light: bool = False
+    """Whether a round is too little work to gain from being spread over actors."""
 
     def object_store(self) -> int:
         # A round's messages are written while the last round's are still being released.
@@ -103,6 +106,19 @@ def auto_actors(need: Footprint, nodes: list[Node], limit_gb: float | None) -> i
         count -= max(count // 16, 1)
     modest = [count for count in with_disk if count <= _PROCESS_SHARE_WITH_DISK * capacity]
     return max(modest, default=min(with_disk, default=len(nodes)))
+
+
+def room_for_whole_runs(node: Node, limit_gb: float | None) -> float:
+    """Bytes for runs that have one process each, and all their tables in memory."""
+    return _within([node], limit_gb)[0].memory - NODE_BYTES
+
+
+def places_for_whole_runs(need: Footprint, nodes: list[Node], limit_gb: float | None) -> int:
+    """How many such runs the nodes hold at once, with a core for each."""
+    fitting = (max(room_for_whole_runs(node, limit_gb), 0) // need.total(0) for node in nodes)
+    return sum(
+        int(min(count, ceil(node.cores))) for count, node in zip(fitting, nodes, strict=True)
+    )
 
 
 class _Shortage(Exception):

@@ -136,6 +136,16 @@ class RayCluster:
             return sum(tree.values())
         return tree[os.getpid()] + sum(self._get([p.memory.remote() for p in self._busy]))
 
+    def nodes_by_id(self) -> dict[str, Node]:
+        self.nodes(None)
+        return dict(self._nodes)
+
+    @classmethod
+    def confined_to(cls, id: str, node: Node) -> RayCluster:
+        cluster = cls(None)
+        cluster._nodes = {id: node}
+        return cluster
+
     def dismiss(self) -> None:
         """End every actor now, busy or not."""
         self._kill(list(self._processes))

@@ -2,13 +2,15 @@
 
 import os
 import signal
+import tomllib
 from contextlib import nullcontext, suppress
 
 import psutil
 import pytest
 
 import p2prec
-from p2prec.experiment import running
+from p2prec.experiment import running, sweeping
+from p2prec.results.folder import RunFolder
 from p2prec.runtime.cluster import InProcess, PartyLost
 from p2prec.runtime.janitor import MARK
 from p2prec.runtime.janitor import running as alive
@@ -25,6 +27,23 @@ class Failing(p2prec.Defense):
             # The error must not wait for the other actor.
             return 1 / 0 if peer.id == 1 else time.sleep(3600)
         return gradient
+"""
+
+UNRELIABLE = """
+import os
+from pathlib import Path
+import p2prec
+
+class CrashesOnce(p2prec.Defense):
+    def filter(self, peer, inbox):
+        if peer.round == 6 and not (mark := Path(__file__).with_name("crashed")).exists():
+            mark.touch()
+            os._exit(1)
+        return inbox
+
+class Broken(p2prec.Defense):
+    def filter(self, peer, inbox):
+        raise ValueError("no good")
 """
 
 
@@ -109,3 +128,72 @@ def test_a_run_that_keeps_losing_actors_gives_up(tiny, monkeypatch):
     monkeypatch.setattr(InProcess, "wait", lose)
     with pytest.raises(p2prec.RunError, match="died 6 times before round 1"):
         p2prec.run(tiny, actors=0)
+
+
+class Diary(p2prec.Progress):
+    """Keeps the rounds of each run, and holds that runs are told of one at a time."""
+
+    def __init__(self, each_round=lambda _: None):
+        self.runs, self.open, self.faults, self.each_round = [], False, 0, each_round
+
+    def run_started(self, label, rounds, notes):
+        self.faults += self.open
+        self.runs.append([])
+        self.open = True
+
+    def round_done(self, record):
+        self.faults += not self.open
+        self.runs[-1].append(record["round"])
+        self.each_round(record["round"])
+
+    def run_ended(self):
+        self.faults += not self.open
+        self.open = False
+
+
+@pytest.fixture
+def sweep(cluster, tiny, tmp_path, monkeypatch):
+    """On two cores, whatever the machine has. Returns the cells, and their summaries if done."""
+    monkeypatch.setattr(sweeping, "cluster_for", lambda *_: nullcontext(cluster))
+    monkeypatch.setattr("p2prec.runtime.machine.cores", lambda: 2)
+
+    def on_ray(defenses, diary):
+        grid = tomllib.loads(tiny.read_text()) | {"clean_runs": "none"}
+        runs = p2prec.sweep(grid | {"grid": {"defense": defenses}}, tmp_path / "o", progress=diary)
+        assert (diary.faults, diary.open) == (0, False)
+        return runs, [p2prec.Result.open(r.folder) for r in runs if r.state == "done"]
+
+    return on_ray
+
+
+def test_cells_side_by_side_survive_a_crash_and_fail_alone(sweep, tiny, digest, tmp_path):
+    (tmp_path / "own.py").write_text(UNRELIABLE)
+    crashing, broken = (f"{tmp_path}/own.py:{name}" for name in ("CrashesOnce", "Broken"))
+    runs, done = sweep(["ucsu", crashing, broken, "clip"], diary := Diary())
+    assert [run.state for run in runs] == ["done", "done", "failed", "done"]
+    assert "Broken failed at peer" in (runs[2].folder / "failure.txt").read_text()
+    alone = [p2prec.run(tiny, actors=0, defense=name).digest for name in (crashing, "clip")]
+    assert [run.digest for run in done] == [digest, *alone]
+    facts = [(run.summary["actors"], run.summary["recoveries"]) for run in done]
+    assert facts == [(1, 0), (1, 1), (1, 0)]
+    every = list(range(1, 9))
+    assert all([record["round"] for record in run.rounds] == every for run in done)
+    assert [sorted(set(rounds)) for rounds in diary.runs] == [every, every, [], every]
+    assert diary.runs[1].count(4) == 1, "it went on from the checkpoint"
+    assert not list(tmp_path.glob("o/cells/*/checkpoints"))
+
+
+def test_stopped_cells_go_on_and_a_held_one_is_left(sweep, digest, tmp_path):
+    def stop(round):
+        if round == 5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        sweep(["ucsu", "clip"], stopped := Diary(stop))
+    assert (stopped.runs, stopped.open) == ([[1, 2, 3, 4, 5]], False)
+    (held,) = tmp_path.glob("o/cells/*clip*")
+    (held / "summary.json").unlink(missing_ok=True)
+    with RunFolder(held).locked():
+        runs, done = sweep(["ucsu", "clip"], diary := Diary())
+    assert [run.state for run in runs] == ["done", "busy"]
+    assert (done[0].digest, diary.runs) == (digest, [[5, 6, 7, 8]])
