@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import logging
 from collections import deque
-from collections.abc import Callable, Generator
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -47,7 +47,7 @@ def at_once(plans: list[Plan], nodes: list[Node]) -> list[int]:
     return counts
 
 
-def run_all(cells: list[Steps], pool: Pool, turns: Turns) -> None:
+def run_all(cells: list[Steps], pool: Pool) -> None:
     """Cells begin in order, as workers come free."""
     waiting, running = deque(cells), dict[Pending, Steps]()
 
@@ -65,7 +65,6 @@ def run_all(cells: list[Steps], pool: Pool, turns: Turns) -> None:
     with ExitStack() as stack:
         for cell in cells:
             stack.enter_context(closing(cell))
-        stack.callback(turns.stop)
         while waiting or running:
             while waiting and advance(waiting.popleft()):
                 pass
@@ -77,7 +76,7 @@ def drive(plan: Plan, folder: RunFolder, pool: Pool, turns: Turns) -> Steps:
     """As `Driver.finish` does, but a lost worker's run goes on in another."""
     alone = replace(plan, spec=plan.spec.model_copy(update={"actors": 1}))
     need = plan.footprint, plan.spec.storage.memory_gb
-    with closing(turns.join(plan)) as turn:
+    with turns.join(plan) as turn:
         losses, home = Losses(), _Home(folder, turn)
         while True:
             while not pool.has_room(*need):
@@ -162,16 +161,21 @@ class Turns:
     def __init__(self, progress: Progress) -> None:
         self._progress, self._turns = progress, deque[_Turn]()
 
-    def join(self, plan: Plan) -> _Turn:
+    @contextmanager
+    def join(self, plan: Plan) -> Iterator[_Turn]:
         self._turns.append(turn := _Turn(self._pass_on))
         turn.news.append(("run_started", (label(plan), plan.spec.rounds, plan.notes)))
-        return turn
-
-    def stop(self) -> None:
-        """End the run that the watcher is hearing of, and tell it of no more."""
-        turns, self._turns = self._turns, deque()
-        if turns and turns[0].announced:
-            self._progress.run_ended()
+        try:
+            yield turn
+        except (KeyboardInterrupt, SystemExit, GeneratorExit):
+            # The sweep stops. The watcher hears the end of its run, and of no more.
+            turns, self._turns = self._turns, deque()
+            if turns and turns[0].announced:
+                self._progress.run_ended()
+            raise
+        finally:
+            turn.closed = True
+            turn.add("run_ended")
 
     def _pass_on(self) -> None:
         while self._turns and (turn := self._turns[0]).news:
@@ -204,7 +208,3 @@ class _Turn:
         self.pass_on()
         if self.error is not None and not self.closed:
             raise self.error
-
-    def close(self) -> None:
-        self.closed = True
-        self.add("run_ended")

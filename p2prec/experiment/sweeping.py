@@ -175,7 +175,7 @@ def _run_all(runs: list[CellStatus], cluster: Cluster, progress: Progress) -> No
     if whole := list(compress(runs, counts)):
         with open_pool(cluster) as pool:
             turns = side_by_side.Turns(progress)
-            side_by_side.run_all([_in_a_worker(run, pool, turns) for run in whole], pool, turns)
+            side_by_side.run_all([_in_a_worker(run, pool, turns) for run in whole], pool)
     for run in compress(runs, map(not_, counts)):
         with _outcome(run), ExitStack() as stack:
             if plan := _take(run, stack):
