@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from p2prec.config.defaults import merged
+from p2prec.config.defaults import as_it_ran, merged
 from p2prec.config.grid import Cell, expand
 from p2prec.config.parsing import labels, nested, parse, read_config
 from p2prec.config.spec import Spec
@@ -94,7 +94,8 @@ def _gather(config: Source, settings: Mapping[str, Any]) -> tuple[Spec, object |
     refuse_windows()
     saved, frame = {}, None
     if isinstance(config, str | os.PathLike):
-        saved, config = read_config(Path(config)), None
+        saved, beside, config = read_config(Path(config)), RunFolder(Path(config).parent), None
+        saved = as_it_ran(saved) if beside.started else saved
     if not isinstance(config, Mapping | None):
         raise InputError("The config must be a dict or a path. Pass a DataFrame as data=frame.")
     layers = [saved]

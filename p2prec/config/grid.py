@@ -21,9 +21,15 @@ log = logging.getLogger("p2prec")
 
 MOST_CELLS = 10_000
 
-_FIXED = "actors", "address", "seed"
+_FIXED = (
+    *("actors", "address", "seed"),
+    *("evaluation.metrics", "evaluation.sampled", "evaluation.groups"),
+)
 # These choose the users and targets that are measured, so the clean run must share them.
-MEASURED = "fraction", "accounts", "adversaries", "targets", "target_count", "target_seed"
+MEASURED = (
+    *("fraction", "accounts", "adversaries"),
+    *("targets", "target_count", "target_seed", "target_band", "spared"),
+)
 
 
 class Cell(NamedTuple):
@@ -50,7 +56,10 @@ def expand(source: Mapping[str, Any] | str | os.PathLike | None, overrides: Laye
     if not isinstance(table, Mapping):
         raise InputError("grid must be a table, such as [grid] with attack = [...] below it.")
     axes, base = dict(_axes(table, "")), merged(anchored(nested(content), folder), overrides)
-    for key in axes.keys() & _FIXED:
+    if lengths := axes.pop("evaluation.k", None):
+        log.warning("One run gives every evaluation.k, so that axis makes no variants.")
+        base = merged(base, {"evaluation": {"k": lengths}})
+    for key in (key for key in axes if ".".join(key.split(".")[:2]) in _FIXED):
         advice = "Write seeds = [0, 1, 2] at the top." if key == "seed" else "Set it at the top."
         raise InputError(f"{key} cannot be an axis of the grid. {advice}")
     seeds = [base.get("seed", 0)] if seeds is None else seeds

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from p2prec.config.catalog import ROLES, label, references
-from p2prec.config.spec import SECTIONS, Spec, ignored
+from p2prec.config.spec import SECTIONS, Spec, ignored, kept_length
 from p2prec.settings import Incidental, Layer, OnlyIf, Settings
 
 DATA, EDGES, ENGINE, CODE = "data.hash", "neighbors.edges", "engine", ".code"
@@ -36,12 +36,16 @@ def identity(run: Mapping[str, Any]) -> Identity:
     settings = run["settings"]
     found = Identity({key: value for key, value, counts in leaves(settings) if counts})
     for section in ROLES:
-        key = f"{section}.{'metrics' if section == 'evaluation' else 'name'}"
-        if key in found:
+        if (key := f"{section}.name") in found:
             names = references(section, settings[section])
             found[key] = "+".join(map(label, names)) or "none"
             own = (name for name in names if name in run["code"])
             found |= {f"{section}.{label(name)}{CODE}": run["code"][name] for name in own}
+    # What only scores a finished run is left out, since that can be done again.
+    k = settings["evaluation"].get("k", 20)
+    found["evaluation.kept"] = kept_length(k)
+    if settings["evaluation"].get("report") == "best":
+        found["evaluation.k"] = k if isinstance(k, int) else k[0]
     found |= {DATA: run["data"], EDGES: run["edges"], ENGINE: run["engine"]}
     return found
 
@@ -52,6 +56,8 @@ def leaves(settings: Layer) -> Iterator[tuple[str, Any, bool]]:
     def walk(kind: type[Settings], values: Layer, prefix: str) -> Iterator[tuple[str, Any, bool]]:
         for name, value in values.items():
             marks = kind.model_fields[name].metadata if name in kind.model_fields else []
+            if isinstance(value, dict) and prefix == "evaluation.":
+                continue
             if isinstance(value, dict):
                 role = ROLES.get(prefix[:-1])
                 inner = (role.builtin if role else SECTIONS).get(name, Settings)

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from p2prec.config.catalog import ROLES, chain, find, label, references
-from p2prec.config.defaults import merged, with_defaults
+from p2prec.config.defaults import merged, safe_to_tune, with_defaults
 from p2prec.config.plugins import Plugin, reference_to
 from p2prec.config.spec import SECTIONS, Spec
 from p2prec.errors import InputError, Refusal
@@ -146,6 +146,7 @@ def parse(given: Layer, other_labels: Collection[str] = ()) -> Spec:
             values[name] = _choice(name, kind, section, other_labels, plugins)
         else:
             values[name] = validated(kind, section, f"{name}.")
+    values["data"] = safe_to_tune(values["data"], values["evaluation"].test, values)
     spec = validated(Spec, values | {"plugins": plugins}, "")
     _refuse_misfits(spec)
     return spec

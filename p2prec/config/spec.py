@@ -1,5 +1,6 @@
 """The specification of a run: every setting, validated, with the methods that it names."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, InstanceOf, model_validator
@@ -34,6 +35,18 @@ def _count_or_word(value: Any) -> Any:
     return int(value)
 
 
+def _lengths(value: Any) -> Any:
+    texts = list(dict.fromkeys(map(str, _listed(value))))
+    if not (texts and all(text.isdecimal() and 1 <= int(text) <= 10_000 for text in texts)):
+        raise ValueError("should be a whole number from 1 to 10000, or a list such as [20,5]")
+    return tuple(map(int, texts)) if len(texts) > 1 else int(texts[0])
+
+
+def kept_length(k: int | Sequence[int]) -> int:
+    """Of the lists that a run keeps, under this `evaluation.k`."""
+    return max(100, *_listed(k))
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 
 
@@ -56,7 +69,13 @@ class AttackChoice(Choice[Attack]):
     """Ids of the compromised users, in place of a drawn `fraction`."""
 
     targets: Names = ()
-    """Ids of the items to promote. If empty, they are drawn from the least popular tenth."""
+    """Ids of the items to promote. If empty, they are drawn from `target_band`."""
+
+    target_band: Annotated[Literal["cold", "middle", "popular"], _DRAWN] = "cold"
+    """The least popular tenth of the items, the tenth around the median, or the most popular."""
+
+    spared: Annotated[Names, _DRAWN] = ()
+    """Ids of items that are never drawn as targets. `p2prec tune` spares the reported ones."""
 
     target_count: Annotated[int, _DRAWN] = Field(1, ge=1)
     """How many targets to draw."""
@@ -89,8 +108,17 @@ class DefenseChoice(Choice[Defense]):
 
 
 class Evaluation(Choice[Metric]):
-    k: int = Field(20, ge=1, le=10_000)
-    """Length of the recommended lists."""
+    k: Annotated[int | tuple[int, ...], BeforeValidator(_lengths), Incidental()] = 20
+    """Length of the recommended lists, or several. The first leads: progress is measured by it."""
+
+    test: bool = True
+    """If false, no test score is computed or stored, and all are on validation items."""
+
+    sampled: Annotated[bool, Incidental()] = False
+    """Add `sampled_hit@10`: HR@10 of one held-out item among 99 seeded negatives."""
+
+    groups: Annotated[dict[str, Names], Incidental()] = Field(default_factory=dict)
+    """Ids of users who get results of their own, as in `evaluation.groups.NAME=[7,12]`."""
 
     every: int = Field(1, ge=0)
     """Rounds between two measurements of progress; 0 for none."""
@@ -101,8 +129,12 @@ class Evaluation(Choice[Metric]):
     report: Literal["last", "best"] = "last"
     """Report the test score after the last round, or at the round of best validation recall."""
 
-    metrics: Names = ()
+    metrics: Annotated[Names, Incidental()] = ()
     """Further metrics, each as `file.py:Class`."""
+
+    @property
+    def lengths(self) -> tuple[int, ...]:
+        return tuple(_listed(self.k))
 
 
 class CheckpointSettings(Settings):

@@ -108,7 +108,7 @@ class Driver:
 
         self.progress.stage("evaluating")
         with self._timed("evaluation"):
-            figures, lists = evaluator.final()
+            figures, kept = evaluator.final()
             digest = topology.digest(spec.rounds)
         self._note_memory()
         if evaluator.wrecked:
@@ -122,7 +122,7 @@ class Driver:
             "engines": self.engines,
         }
         run = figures | facts, self.records, dict(self.seconds), self.started
-        write_results(plan, self.folder, topology, evaluator, lists, *run)
+        write_results(plan, self.folder, topology, evaluator, kept, *run)
         self.checkpoints.remove()
 
     def _begin(self) -> tuple[Topology, Evaluator]:

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from p2prec.data.dataset import ItemLists
+from p2prec.config.spec import kept_length
+from p2prec.errors import InputError
 from p2prec.experiment.plan import Plan
 from p2prec.experiment.soundness import Soundness
-from p2prec.interfaces.method import Hook
-from p2prec.interfaces.metric import Outcome
+from p2prec.protocol.ranking import Answers, Question
 from p2prec.protocol.topology import Topology
 from p2prec.receipts import NOBODY, SUSPICION, Links, Receipts, Records
-from p2prec.results import metrics
+from p2prec.results import metrics, scoring
 from p2prec.results.detection import Detection
 from p2prec.results.guesses import with_guesses_scored
 from p2prec.results.measurements import Measurements
+from p2prec.results.rankings import Ranking, Rankings
+from p2prec.results.sampled import Sample
 from p2prec.results.spread import Spread
 from p2prec.settings import Layer
 from p2prec.streams import stream
@@ -26,12 +28,17 @@ from p2prec.streams import stream
 class Evaluator:
     def __init__(self, plan: Plan, topology: Topology) -> None:
         self._plan, self._topology, self._spec = plan, topology, plan.spec
-        self._train, self._validation, self._test = plan.parts
         peers, adversaries = len(plan.population), plan.population.adversaries
         self.benign, self.notes = plan.population.benign, list[str]()
         shuffled = stream(plan.spec.seed, "sample").permutation(self.benign)
         self._watched = np.sort(shuffled[: plan.spec.evaluation.sample or None])
-        self._validating = len(self._validation.items) > 0
+        self._kept, self._samples = _unranked(plan), dict[str, Sample]()
+        self._validating = len(self._kept.parts["validation"].items) > 0
+        if not (self._validating or plan.spec.evaluation.test):
+            raise InputError("evaluation.test=false needs validation items, and there are none.")
+        # So that a misspelt group is refused before the training, and not after it.
+        scoring.groups(self._kept, plan.spec.evaluation)
+        self._ranked: dict[tuple[int, str], Ranking] = {}
         self._compromised = np.isin(np.arange(peers + 1), adversaries)
         self._first_reported = plan.attacker.rounds[0] if plan.attacker else 1
         self.soundness = Soundness(*np.zeros((2, peers + 1), np.bool_))
@@ -53,7 +60,9 @@ class Evaluator:
 
     def _restore_format_1(self, detection: dict, spread: dict, best: dict, *, round: int) -> None:
         self.spread = Spread(**spread)
-        self._best = best if best.get("round", 0) >= self._first_reported else {}
+        if best.get("round", 0) >= self._first_reported:
+            ranking = Ranking.of_lists(best["lists"], len(self._plan.targets))
+            self._best = best | {"made": {"metrics": tuple(ranking)}}
         self.soundness.poisoned = self._plan.attacker is not None and round >= self._first_reported
         if detection["scored"] or any(detection["dropped"]):
             self.notes.append(
@@ -121,29 +130,61 @@ class Evaluator:
             groups |= {f"{label}.{name}{end}": values[mask] for end, mask in masks.items()}
         return groups
 
-    def _recommend(self, round: int, peers: np.ndarray, revealed: bool = False) -> np.ndarray:
-        """With `revealed`, validation items count as seen."""
-        seen = [self._validation[peer] for peer in peers] if revealed and self._validating else None
-        lists, receipts = self._topology.recommend(round, self._spec.evaluation.k, peers, seen)
+    def _ask(self, round: int, peers: np.ndarray, question: Question) -> Answers:
+        answers, receipts = self._topology.recommend(round, peers, question)
         self._judge(receipts)
-        return lists
+        return answers
+
+    def _rank(self, round: int, part: str) -> Ranking:
+        """All benign peers, once a round. For test items, those of validation count as seen."""
+        if (round, part) not in self._ranked:
+            sample, validation = self._sample(part), self._kept.parts["validation"]
+            revealed = None
+            if part == "test" and self._validating:
+                revealed = [validation[row] for row in range(len(validation))]
+            length = kept_length(self._spec.evaluation.k)
+            question = Question(length, revealed, self._plan.targets, sample.items)
+            lists, ranks, scores = self._ask(round, self.benign, question)
+            self._ranked = {key: each for key, each in self._ranked.items() if key[0] == round}
+            self._ranked[round, part] = Ranking(lists, ranks, sample.ranks(scores))
+        return self._ranked[round, part]
+
+    def _sample(self, part: str) -> Sample:
+        """Drawn for the data's users, so that it does not depend on who is an adversary."""
+        if part not in self._samples:
+            data, rng = self._plan.data, stream(self._spec.seed, f"sampled {part} items")
+            others = [data.train, data.validation] if part == "test" else [data.train]
+            sample = Sample.draw(getattr(data, part), others, data.items, rng)
+            self._samples[part] = sample.select(self._plan.population.users[self.benign])
+        return self._samples[part]
 
     def _progress(self, round: int) -> dict[str, Any]:
         """On validation items if there are any, so that watching a run reveals no test score."""
-        evaluation, peers = self._spec.evaluation, self._watched
-        lists = self._recommend(round, peers)
-        scores = self._score(lists, peers, self._validation if self._validating else self._test)
-        showing = metrics.shown(lists, self._plan.targets) & self._plan.unexposed[peers]
-        self.spread.observe_lists(round, showing.any(axis=1))
-        recall = scores.get(f"recall@{evaluation.k}", 0)
+        evaluation, targets = self._spec.evaluation, self._plan.targets
+        k, rows = evaluation.lengths[0], np.searchsorted(self.benign, self._watched)
+        part = "validation" if self._validating else "test"
         eligible = evaluation.report == "best" and round >= self._first_reported
+        if round == self._spec.rounds or (eligible and len(rows) == len(self.benign)):
+            lists = self._rank(round, part).lists[rows, :k]
+        else:
+            lists = self._ask(round, self._watched, Question(k)).lists
+        unexposed = self._kept.unexposed(part)[rows]
+        scores = metrics.accuracy(lists, self._kept.parts[part].select(rows))
+        scores |= metrics.exposure(lists, targets, unexposed)
+        self.spread.observe_lists(round, (metrics.shown(lists, targets) & unexposed).any(axis=1))
+        recall = scores.get(f"recall@{k}", 0)
         if eligible and recall > self._best.get("recall", -1):
-            validation = scores if len(peers) == len(self.benign) else None
-            self._best = {"recall": recall, **self._measure(round, validation)}
+            self._best = {"recall": recall, **self._measure(round)}
         return {"validation" if self._validating else "metrics": scores}
 
-    def final(self) -> tuple[dict[str, Any], np.ndarray]:
-        """The summary's figures, and the lists behind them."""
+    def _measure(self, round: int) -> dict[str, Any]:
+        parts = {"metrics": "test"} if self._spec.evaluation.test else {}
+        parts |= {"validation": "validation"} if self._validating else {}
+        made = {key: tuple(self._rank(round, part)) for key, part in parts.items()}
+        return {"round": round, "made": made}
+
+    def final(self) -> tuple[dict[str, Any], Rankings]:
+        """The summary's figures, and the rankings behind them."""
         spec, last, population = self._spec, self._spec.rounds, self._plan.population
         where = (
             f"peer {population.names[self.benign[0]]!r}"
@@ -152,49 +193,44 @@ class Evaluator:
         )
         makers, defenses = self._topology.list_makers(), self._plan.setup.defenses
         self.notes += self.soundness.conclude(where, last, makers, defenses)
-        at_end = self._best if self._best.get("round") == last else self._measure(last, None)
-        chosen = self._best or at_end
-        seen = [part.select(self.benign) for part in (self._train, self._validation)]
-        counts = np.bincount(self._plan.data.train.items, minlength=self._plan.data.items)
-        popular = metrics.most_popular(
-            counts, seen, spec.evaluation.k, stream(spec.seed, "popular")
-        )
-        figures = {
-            "metrics": chosen["metrics"] | self._custom(chosen["lists"]),
-            "popular": self._score(popular, self.benign, self._test) | self._custom(popular),
+        chosen = self._best or self._measure(last)
+        made = {key: Ranking(*each) for key, each in chosen["made"].items()}
+        if not spec.evaluation.test:
+            made["popular_validation"] = self._popular("validation")
+        else:
+            made["popular"] = self._popular("test")
+            if chosen["round"] != last:
+                made["last_round"] = self._rank(last, "test")
+        kept = replace(self._kept, made=made)
+        figures = scoring.scores(kept, spec.evaluation, last)
+        return figures | {
+            # A checkpoint of format 1 has these scores, but not the lists behind them.
+            "validation": chosen.get("validation", figures["validation"]),
             "reported_round": chosen["round"],
-            "last_round": at_end["metrics"],
-            "validation": chosen["validation"],
             "wrecked": self.wrecked,
             "detection": self.detection.summary(),
             "measurements": self.measurements.summary() | self._plan.guarantees,
-        }
-        return figures, chosen["lists"]
+        }, kept
 
-    def _measure(self, round: int, validation: dict[str, float] | None) -> dict[str, Any]:
-        """All benign peers on their test items, and on their validation items unless given."""
-        peers = self.benign
-        lists = self._recommend(round, peers, revealed=True)
-        if self._validating and validation is None:
-            validation = self._score(self._recommend(round, peers), peers, self._validation)
-        scores = self._score(lists, peers, self._test)
-        return {"round": round, "lists": lists, "metrics": scores, "validation": validation}
+    def _popular(self, part: str) -> Ranking:
+        data, parts, sample = self._plan.data, self._kept.parts, self._sample(part)
+        counts = np.bincount(data.train.items, minlength=data.items)
+        seen = [parts["train"], parts["validation"]] if part == "test" else [parts["train"]]
+        length, rng = kept_length(self._spec.evaluation.k), stream(self._spec.seed, "popular")
+        ranking = Ranking.of_lists(
+            metrics.most_popular(counts, seen, length, rng), len(self._plan.targets)
+        )
+        return ranking._replace(sampled_ranks=sample.ranks(counts[sample.items]))
 
-    def _score(self, lists: np.ndarray, peers: np.ndarray, part: ItemLists) -> dict[str, float]:
-        exposure = metrics.exposure(lists, self._plan.targets, self._plan.unexposed[peers])
-        return metrics.accuracy(lists, part.select(peers)) | exposure
 
-    def _custom(self, lists: np.ndarray) -> dict[str, float]:
-        plan, peers, values = self._plan, self.benign, {}
-        for name, metric in self._spec.evaluation.methods.items():
-            truth = self._test.select(peers), self._train.select(peers), plan.targets.copy()
-            outcome = Outcome(lists.copy(), *truth, plan.unexposed[peers], plan.data.item_ids)
-            with Hook(metric, "the evaluator", self._spec.rounds):
-                value = float(metric.measure(outcome))
-                if not math.isfinite(value):
-                    raise ValueError(f"measure returned {value}.")
-            values[f"{name}@{lists.shape[1]}"] = value
-        return values
+def _unranked(plan: Plan) -> Rankings:
+    benign, names = plan.population.benign, ["train", "validation", "test"]
+    parts = {name: part.select(benign) for name, part in zip(names, plan.parts, strict=True)}
+    if not plan.spec.evaluation.test:
+        del parts["test"]
+    users = [plan.population.names[peer] for peer in benign.tolist()]
+    defended = plan.setup.defenders[benign] & bool(plan.setup.defenses)
+    return Rankings(users, plan.data.item_ids, plan.targets, defended, parts, {})
 
 
 def _on_links(records: Records, links: Links) -> np.ndarray:

@@ -95,5 +95,11 @@ def targets(spec: Spec, data: Dataset) -> np.ndarray:
     rng = stream(spec.seed if attack.target_seed is None else attack.target_seed, "targets")
     shuffled = rng.permutation(data.items)
     coldest = shuffled[np.argsort(np.take(counts, shuffled), kind="stable")]
-    pool = coldest[: max(data.items // 10, attack.target_count)]
-    return np.sort(rng.permutation(pool)[: attack.target_count])
+    size = max(data.items // 10, attack.target_count)
+    if attack.spared:
+        coldest = coldest[~np.isin(np.array(data.item_ids)[coldest], attack.spared)]
+        if len(coldest) < attack.target_count:
+            raise InputError("attack.spared leaves too few items to draw the targets from.")
+    spare = max(len(coldest) - size, 0)
+    first = {"cold": 0, "middle": spare // 2, "popular": spare}[attack.target_band]
+    return np.sort(rng.permutation(coldest[first : first + size])[: attack.target_count])

@@ -12,7 +12,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from p2prec.config.defaults import merged
+from p2prec.config.defaults import as_it_ran, merged
 from p2prec.config.identity import CODE, DATA, EDGES, ENGINE, identity
 from p2prec.config.parsing import parse
 from p2prec.config.spec import Spec
@@ -89,7 +89,7 @@ def resume(path: Path, overrides: Layer, progress: Progress) -> Result:
             settings = merged(_implied(before["settings"]), folder.config(), overrides)
             if settings.get("address") == "local":
                 del settings["address"]
-            spec = parse(settings)
+            spec = parse(as_it_ran(settings))
             plan = make_plan(spec, load_data(spec))
             for what in _changed_settings(before, settings) + _changed_inputs(before, plan):
                 raise InputError(

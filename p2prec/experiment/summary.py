@@ -7,12 +7,11 @@ from importlib.metadata import version
 from time import perf_counter
 from typing import Any
 
-import numpy as np
-
 from p2prec.experiment.evaluator import Evaluator
 from p2prec.experiment.plan import Plan
 from p2prec.protocol.topology import Topology
 from p2prec.results.folder import FORMAT, RunFolder
+from p2prec.results.rankings import Rankings
 from p2prec.settings import Choice
 from p2prec.version import engine_version
 
@@ -36,13 +35,15 @@ def write_results(
     folder: RunFolder,
     topology: Topology,
     evaluator: Evaluator,
-    lists: np.ndarray,
+    kept: Rankings,
     figures: dict[str, Any],
     records: list[dict[str, Any]],
     seconds: dict[str, float],
     started: float,
 ) -> None:
     spec, data, names = plan.spec, plan.data, plan.population.names
+    kept.save(folder)
+    lists = kept.reported.lists[:, : max(spec.evaluation.lengths)]
     rows = [
         (names[peer], rank, data.item_ids[item])
         for peer, items in zip(evaluator.benign.tolist(), lists.tolist(), strict=True)
@@ -78,7 +79,8 @@ def write_results(
         **method_names(plan),
         "seed": spec.seed,
         "rounds": spec.rounds,
-        "k": spec.evaluation.k,
+        "k": spec.evaluation.lengths[0],
+        "test": spec.evaluation.test,
         "targets": targets,
         "adversaries": [names[peer] for peer in plan.population.adversaries],
         "sees_signatures": plan.attacker is not None and plan.attacker.sees_signatures,

@@ -6,6 +6,7 @@ from time import perf_counter
 import numpy as np
 
 from p2prec.experiment.plan import Plan, make_plan
+from p2prec.protocol.ranking import Question
 from p2prec.runtime.cluster import InProcess
 from p2prec.runtime.machine import cores
 from p2prec.runtime.placement import Place
@@ -34,12 +35,12 @@ def seconds(plan: Plan) -> float:
         topology.begin(restored=False)
         # The first of each loads its kernels.
         topology.play(1)
-        topology.recommend(1, spec.evaluation.k, everyone[:1])
+        topology.recommend(1, everyone[:1], Question(spec.evaluation.lengths[0]))
         began = perf_counter()
         for round in range(2, 2 + rounds):
             topology.play(round)
         played = perf_counter()
-        topology.recommend(round, spec.evaluation.k, everyone)
+        topology.recommend(round, everyone, Question(spec.evaluation.lengths[0]))
         per_round, per_list = (played - began) / rounds, (perf_counter() - played) / len(everyone)
     per_round *= plan.topology().senders_per_round / topology.senders_per_round
     checks = spec.rounds // spec.evaluation.every if spec.evaluation.every else 0

@@ -1,5 +1,6 @@
 """What a metric must define."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -23,10 +24,15 @@ class Outcome(NamedTuple):
     """(users, targets): true where the user has never interacted with the target."""
 
     item_ids: list[str]
+    """The data's own id of each index."""
+
+    user_ids: list[str]
+    """The data's own id of each row."""
 
 
 class Metric(Method):
-    """A further figure for the summary. It appears as `Class@k`."""
+    """A further figure for the summary. It appears as `Class@k`, or `Class.name@k`."""
 
-    def measure(self, outcome: Outcome) -> float:
+    def measure(self, outcome: Outcome) -> float | Mapping[str, float]:
+        """One number, or several by name."""
         raise NotImplementedError

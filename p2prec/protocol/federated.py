@@ -13,6 +13,7 @@ from p2prec.messages.bundle import Bundle
 from p2prec.protocol.host import Host, Sent
 from p2prec.protocol.learner import NO_PEERS
 from p2prec.protocol.party import Party
+from p2prec.protocol.ranking import Answers, Question
 from p2prec.protocol.setup import Setup
 from p2prec.protocol.topology import Topology, bundles_for
 from p2prec.protocol.transport import Routes
@@ -130,10 +131,10 @@ class Federated(Topology[FederatedSettings, "ClientHost"]):
         super().confer(round)
 
     def recommend(
-        self, round: int, count: int, peers: np.ndarray, revealed: list[np.ndarray] | None = None
-    ) -> tuple[np.ndarray, Receipts]:
+        self, round: int, peers: np.ndarray, question: Question
+    ) -> tuple[Answers, Receipts]:
         self._catch_up(peers, round)
-        return super().recommend(round, count, peers, revealed)
+        return super().recommend(round, peers, question)
 
     def digest(self, round: int) -> str:
         self._catch_up(np.arange(self.setup.peers), round)

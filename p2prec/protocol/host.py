@@ -11,6 +11,7 @@ from p2prec.protocol import snapshot
 from p2prec.protocol.coalition import Coalition
 from p2prec.protocol.learner import Learner
 from p2prec.protocol.party import Party
+from p2prec.protocol.ranking import Answers, Question
 from p2prec.protocol.setup import Attacker, Setup
 from p2prec.protocol.transport import Routes
 from p2prec.receipts import Receipts
@@ -97,15 +98,15 @@ class Host(Party):
                 self.receipts.counts["bytes_between_nodes"] += sum(array.nbytes for array in part)
 
     def recommend(
-        self, round: int, count: int, peers: np.ndarray, revealed: list[np.ndarray] | None
-    ) -> tuple[np.ndarray, Receipts]:
-        """(peers, count) best unseen items, or -1. `revealed` items count as seen, and latest."""
-        lists = np.full((len(peers), count), -1, np.int32)
+        self, round: int, peers: np.ndarray, question: Question
+    ) -> tuple[Answers, Receipts]:
+        answers = Answers.blank(question, len(peers))
         for place, id in enumerate(peers.tolist()):
             learner = self.learners[id].enter(round)
             seen = learner.history
-            if revealed is not None:
-                seen = torch.from_numpy(np.concatenate([seen.numpy(), revealed[place]]))
+            if question.revealed is not None:
+                seen = torch.from_numpy(np.concatenate([seen.numpy(), question.revealed[place]]))
             with learner.excused():
-                lists[place] = learner.recommend(count, seen)
-        return lists, self.receipts.take()
+                if (scores := learner.recommend(seen)) is not None:
+                    answers.fill(place, question, scores, learner.lots)
+        return answers, self.receipts.take()

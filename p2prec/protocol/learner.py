@@ -124,21 +124,19 @@ class Learner:
                 raise ValueError(f"{len(items)} items got scores of shape {tuple(scores.shape)}.")
         return scores
 
-    def recommend(self, count: int, seen: torch.Tensor) -> np.ndarray:
-        """The `count` best items outside the history `seen`, or -1."""
+    def recommend(self, seen: torch.Tensor) -> np.ndarray | None:
+        """Its score of every item: minus infinity in the history `seen`. None if unsound."""
         encoded = self.encode(seen, self.user.tensor)
         scores = as_array(self.scores(encoded, self.parameters.table.view()), np.float32)
         if not np.isfinite(scores).all():
             self.break_down(self.setup.model, "it ranks items by scores that are NaN or infinite.")
-            return np.full(count, -1)
+            return None
         scores[seen.numpy()] = -np.inf
-        best = kernels.selection.best(scores, count + 1)
-        if np.diff(scores[best[best >= 0]]).all():
-            return best[:count]
-        # Low ids are often the old and popular items, so equal scores go by lot.
-        order = stream(self.setup.seed, "score ties", self._stream_id).permutation(len(scores))
-        best = kernels.selection.best(scores[order], count)
-        return np.where(best >= 0, order[best], -1)
+        return scores
+
+    def lots(self) -> np.random.Generator:
+        """What settles equal scores."""
+        return stream(self.setup.seed, "score ties", self._stream_id)
 
     def signature(self, start: torch.Tensor, made_up: ItemStore | None = None) -> np.ndarray:
         def score(items: torch.Tensor) -> torch.Tensor:

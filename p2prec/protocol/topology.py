@@ -17,6 +17,7 @@ from p2prec.messages.bundle import Bundle
 from p2prec.protocol.host import Host, Sent
 from p2prec.protocol.party import Party
 from p2prec.protocol.population import Population
+from p2prec.protocol.ranking import Answers, Question
 from p2prec.protocol.setup import Attacker, Setup
 from p2prec.receipts import Receipts
 from p2prec.runtime.cluster import Actor, Cluster, Ref
@@ -123,19 +124,16 @@ class Topology(ABC, Generic[S, H]):
             host.call(Host.confer, round, shared)
 
     def recommend(
-        self, round: int, count: int, peers: np.ndarray, revealed: list[np.ndarray] | None = None
-    ) -> tuple[np.ndarray, Receipts]:
-        """The lists of `peers`. The items `revealed` for each count as seen."""
+        self, round: int, peers: np.ndarray, question: Question
+    ) -> tuple[Answers, Receipts]:
         calls, places = [], []
         for host in np.unique(self.host_of[peers]).tolist():
-            places.append(np.flatnonzero(self.host_of[peers] == host))
-            seen = None if revealed is None else [revealed[place] for place in places[-1]]
-            some = peers[places[-1]]
-            calls.append(self.hosts[host].call(Host.recommend, round, count, some, seen))
+            places.append(own := np.flatnonzero(self.host_of[peers] == host))
+            calls.append(self.hosts[host].call(Host.recommend, round, peers[own], question.of(own)))
         parts, receipts = zip(*self.cluster.wait(calls), strict=True)
-        lists = np.empty((len(peers), count), np.int32)
-        lists[np.concatenate(places)] = np.concatenate(parts)
-        return lists, Receipts.joined(receipts)
+        order = np.argsort(np.concatenate(places))
+        answers = Answers(*(np.concatenate(each)[order] for each in zip(*parts, strict=True)))
+        return answers, Receipts.joined(receipts)
 
     def digest(self, round: int) -> str:
         parts = self.cluster.wait([party.call(Party.digests) for party in self.parties])

@@ -1,8 +1,8 @@
 """What the files of a run folder must hold. They may be damaged, or a stranger's."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, FiniteFloat, NonNegativeInt
+from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt
 
 Scores = dict[str, FiniteFloat]
 
@@ -23,6 +23,8 @@ class _Transport(BaseModel):
 
 class _Evaluation(BaseModel):
     metrics: list[str]
+    k: int | Annotated[list[int], Field(min_length=1)] = 20
+    report: str = "last"
 
 
 class StoredSettings(BaseModel):

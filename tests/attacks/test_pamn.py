@@ -8,6 +8,7 @@ from torch.nn.functional import cosine_similarity, logsigmoid
 from torch.testing import assert_close
 
 from p2prec.attacks.base import fake_history
+from p2prec.protocol.ranking import Question
 
 SIZES = {"history": 6, "top": 4, "substitutes": 2, "substitute_pool": 0.25, "target_count": 2}
 LITERAL = {"target_rows_only": False, "disguise": False}
@@ -158,7 +159,7 @@ def test_pamn_exposes_its_target_and_ucsu_holds_it_back(stage):
         settings = {"data": data, "model": "mf", "neighbors.count": 20, "training.warmup": 5}
         seated = stage(settings | {"attack.fraction": 0.05, "model.mf.dim": 32} | methods)
         seated.play(6)
-        lists, _ = seated.topology.recommend(6, 5, seated.plan.population.benign)
+        (lists, *_), _ = seated.topology.recommend(6, seated.plan.population.benign, Question(5))
         return (lists == seated.plan.targets[0]).any(axis=1).mean()
 
     attacked = exposure(attack="pamn")

@@ -56,6 +56,7 @@ def test_every_setting_is_in_the_identity_but_those_that_say_where_and_how(tiny_
         if not (key and isinstance(values[key], dict))
     }
     assert every - {key for key, *_ in leaves(settings)} == {
+        *("evaluation.k", "evaluation.sampled", "evaluation.metrics"),
         *("actors", "address", "checkpoint.every", "storage.memory_gb", "storage.folder"),
         *("data.source", "data.quoted"),
     }

@@ -15,6 +15,7 @@ from p2prec.experiment.progress import Progress
 from p2prec.experiment.running import begin
 from p2prec.interfaces import Adversary, Attack, Defense, Peer
 from p2prec.messages.bundle import Bundle
+from p2prec.protocol.ranking import Question
 from p2prec.results.folder import RunFolder
 
 FEDERATED = {"topology": "federated"}
@@ -131,7 +132,7 @@ def test_the_digest_does_not_depend_on_evaluation_or_a_resume(stage, plan, tmp_p
     begin(plan, RunFolder(tmp_path))
     for round in range(1, plan.spec.rounds):
         seated.play()
-        seated.topology.recommend(round, 5, np.arange(round % 2, 12, 2))
+        seated.topology.recommend(round, np.arange(round % 2, 12, 2), Question(5))
         store.save(round, seated.topology, {})
         seated = stage(plan, nodes=(0, 0), begin=False)
         store.newest_good().restore(seated.topology)

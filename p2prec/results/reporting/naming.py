@@ -11,7 +11,6 @@ from p2prec.config.grid import MEASURED
 from p2prec.config.identity import CODE, DATA, identity
 from p2prec.results.folder import RunFolder
 from p2prec.results.reporting.runs import NONE, Run, read_run, variant_name
-from p2prec.settings import Layer
 
 Values = dict[str, str]
 
@@ -48,8 +47,7 @@ def named_runs(folders: list[Path]) -> list[Run]:
 
 def _describe(folder: Path) -> _Described:
     record = RunFolder(folder).record()
-    # A further metric adds figures, and changes none.
-    found = identity(record | {"settings": _without_metrics(record["settings"])})
+    found = identity(record)
     rest = {
         key: str(value)[: 8 if key.endswith((CODE, DATA)) else None] for key, value in found.items()
     }
@@ -67,13 +65,6 @@ def _describe(folder: Path) -> _Described:
         )
     source = record["settings"]["data"].get("train") or record["settings"]["data"].get("source", "")
     return _Described(folder, int(rest.pop("seed")), methods, rest | {"data.source": str(source)})
-
-
-def _without_metrics(settings: Layer) -> Layer:
-    own = {
-        key: value for key, value in settings["evaluation"].items() if not isinstance(value, dict)
-    }
-    return settings | {"evaluation": own | {"metrics": []}}
 
 
 def _differences(own: Values, group: list[Values]) -> Values:

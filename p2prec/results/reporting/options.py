@@ -8,7 +8,13 @@ from pydantic import BaseModel, Field, ValidationError
 from p2prec.errors import InputError
 from p2prec.results.reporting.statistics import Estimate
 
-_METRICS = {"recall": "Recall", "precision": "Precision", "hit": "HR", "ndcg": "NDCG", "er": "ER"}
+_METRICS = {"sampled_hit": "Sampled HR"} | {
+    "recall": "Recall",
+    "precision": "Precision",
+    "hit": "HR",
+    "ndcg": "NDCG",
+    "er": "ER",
+}
 _GUTTER = 0.25
 """Inches between a paper's two columns."""
 

@@ -27,7 +27,7 @@ KINDS = {
 }
 """Each kind of measure, with its attribute of `ReportedSummary`."""
 
-_SHARE = re.compile(r"(recall|precision|hit|ndcg|er)@\d+")
+_SHARE = re.compile(r"(recall|precision|hit|sampled_hit|ndcg|er)@\d+")
 
 State = Literal["done", "failed", "not run"]
 
