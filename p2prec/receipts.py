@@ -24,9 +24,38 @@ class Links(NamedTuple):
     """Whether the protocol gave the receiver this sender, who did not just push a message."""
 
     dropped: np.ndarray
+    copies: np.ndarray
+    """How many links from this sender the entry stands for."""
+
+    @classmethod
+    def of(cls, receivers: np.ndarray, senders: np.ndarray, *marks: np.ndarray | bool) -> Links:
+        """Single links. `marks` are delivered, listed and dropped, each for all or for each."""
+        delivered, listed, dropped = (np.full(len(senders), mark) for mark in marks)
+        ends = receivers.astype(np.int32), senders.astype(np.int32)
+        return cls(*ends, delivered, listed, dropped, np.ones(len(senders), np.int32))
 
     def where(self, mask: np.ndarray) -> Links:
         return Links(*(column[mask] for column in self))
+
+    def condensed(self, watched: np.ndarray, groups: np.ndarray) -> Links:
+        """With as few entries as keep what the evaluator needs, so that they do not pile up.
+
+        Links from or to `watched` peers stay single, and so does one of each kind for each
+        receiver. Of the rest, one entry stands for all of a kind from one sender to receivers
+        on one side of `groups`. Both masks are by peer.
+        """
+        marks = self.delivered, self.listed, self.dropped, groups[self.receivers]
+        kind = np.packbits(np.column_stack(marks), axis=1, bitorder="little")[:, 0]
+        plain = np.flatnonzero(~(watched[self.receivers] | watched[self.senders]))
+        one = np.full(16 * len(watched), -1)
+        one[16 * self.receivers[plain] + kind[plain]] = plain
+        merged = np.zeros(len(self.senders), np.bool_)
+        merged[plain], merged[one[one >= 0]] = True, False
+        keys = (16 * self.senders + kind)[merged]
+        one[:], copies = -1, self.copies * ~merged
+        one[keys] = np.flatnonzero(merged)
+        copies[one[one >= 0]] = np.bincount(keys, minlength=len(one))[one >= 0]
+        return self._replace(copies=copies).where(copies > 0)
 
 
 class Records(NamedTuple):
@@ -62,6 +91,10 @@ class Receipts:
         about = np.full(len(values), NOBODY) if senders is None else senders
         entry = Records(np.full(len(values), peer, np.int32), about, values)
         self._records.setdefault((method, name), []).append(entry)
+
+    @property
+    def has_suspicions(self) -> bool:
+        return any(name == SUSPICION for _, name in self._records)
 
     @property
     def links(self) -> Links:

@@ -5,14 +5,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from p2prec.messages.gradient import Gradient
 from p2prec.precision import Precision
-from p2prec.store import ItemStore
+from p2prec.store import DenseStore
 
 
 @pytest.mark.parametrize("dim", [1, 16, 37])
 @pytest.mark.parametrize("precision", [np.float32, np.float16])
 def test_a_table_computes_in_single_precision_however_it_is_stored(random_gradient, precision, dim):
     rng = np.random.default_rng(dim)
-    table = ItemStore(Precision[precision.__name__].encode(rng.standard_normal((30, dim))))
+    table = DenseStore(Precision[precision.__name__].encode(rng.standard_normal((30, dim))))
     before, gradient = (
         table.state().view(precision).astype(np.float32),
         random_gradient(rng, 30, dim),
@@ -33,7 +33,7 @@ def test_a_table_computes_in_single_precision_however_it_is_stored(random_gradie
 
 @pytest.mark.parametrize("row", [-1, 4, 2**32])
 def test_an_index_outside_the_table_changes_nothing(row):
-    table, rows = ItemStore(np.zeros((4, 2), np.float32)), torch.tensor([0, row])
+    table, rows = DenseStore(np.zeros((4, 2), np.float32)), torch.tensor([0, row])
     with pytest.raises(IndexError):
         table.read(rows)
     with pytest.raises(IndexError):
@@ -43,7 +43,7 @@ def test_an_index_outside_the_table_changes_nothing(row):
 
 def test_rows_of_another_width_are_refused():
     with pytest.raises(ValueError, match="shape"):
-        ItemStore(np.zeros((4, 2), np.float32)).add(Gradient.of_table(torch.ones(4, 3)))
+        DenseStore(np.zeros((4, 2), np.float32)).add(Gradient.of_table(torch.ones(4, 3)))
 
 
 @pytest.mark.parametrize("precision", [Precision.float32, Precision.float16])
@@ -54,4 +54,4 @@ def test_rows_of_another_width_are_refused():
 def test_a_step_says_whether_its_rows_are_sound(precision, column, value, sound):
     values = torch.ones(3, 19)
     values[1, column] = value
-    assert ItemStore(precision.zeros(3, 19)).add(Gradient.of_table(values)) is sound
+    assert DenseStore(precision.zeros(3, 19)).add(Gradient.of_table(values)) is sound

@@ -103,7 +103,7 @@ class Hub(Attack):
     def craft(self, peer: Adversary) -> Gradient:
         poison = Poison.of(peer, self.padding)
         peer.state["lift"] = poison.lift
-        return poison.message(peer.plan.shape)
+        return poison._replace(cover=peer.disguise(poison.cover)).message(peer.plan.shape)
 
     def observe(self, peer: Adversary, inbox: Inbox) -> None:
         state, allies, listeners = peer.state, len(peer.adversaries), set(peer.listeners.tolist())

@@ -67,7 +67,9 @@ class PAMN(RankPromotion):
             poison = poison.select(torch.isin(poison.rows, peer.targets))
         # Equation 7: otherwise the table and network learn from the neighbours alone.
         peer.train_shared(poison if self.poison_self else None)
-        return honest + Gradient(poison.rows, poison.values) if self.disguise else poison
+        if self.disguise:
+            return peer.disguise(honest, history) + Gradient(poison.rows, poison.values)
+        return poison
 
     def _bounded(self, peer: Adversary, poison: Gradient) -> Gradient:
         """Unbounded, the target lands far beyond every real item, and a victim's network learns

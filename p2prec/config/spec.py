@@ -146,6 +146,10 @@ class StorageSettings(Settings):
     precision: Literal["float32", "float16"] | None = None
     """Of the peers' stored tables. Unset: float16 if they exceed 8 GB in float32."""
 
+    rows: int | None = Field(None, ge=0)
+    """Item rows that a peer keeps beside its own; 0 for all. Unset: 1,024 where whole tables would
+    exceed 8 GB in float32, and 512 above 60,000 users."""
+
     memory_gb: Annotated[float | None, Incidental()] = Field(None, gt=0)
     """The most memory to use on each node. Unset: what is free."""
 
@@ -194,6 +198,12 @@ class Spec(Settings):
     def _refuse_contradictions(self) -> Self:
         attack, data, evaluation = self.attack, self.data, self.evaluation
         problems = {
+            "storage.rows needs plain steps on the table, since Adam keeps moments for every row. "
+            "Set storage.rows=0, or training.table_optimizer=sgd.": (
+                bool(self.storage.rows)
+                and self.protocol.peers_own_tables
+                and not self.half_precision_works
+            ),
             "attack.adversaries names real users, so attack.accounts cannot be fake. Remove one.": (
                 bool(attack.adversaries) and attack.accounts == "fake"
             ),

@@ -1,5 +1,6 @@
-"""Checkpoints: every party's state, streamed through the driver so that nodes share no files.
+"""Checkpoints: every party's state, in pieces, so that no process holds more than a few.
 
+An actor writes its own pieces, or on a node that shares no disk, hands them to the driver.
 A checkpoint is a folder of safetensors pieces with a manifest of their hashes. It gets its name
 only when it is complete. The two newest are kept, so that a damaged one is not the only one.
 """
@@ -8,7 +9,6 @@ from __future__ import annotations
 
 import json
 import logging
-import os
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
@@ -101,7 +101,7 @@ class Checkpoints:
                 for old in [partial, *self._complete()[1:]]:
                     _discard(old)
                 partial.mkdir(parents=True)
-                hashes = {_DRIVER: _write(partial / _DRIVER, snapshot.dump(driver))}
+                hashes = {_DRIVER: snapshot.write(partial / _DRIVER, snapshot.dump(driver))}
                 for first in range(0, len(parties), _AT_ONCE):
                     hashes |= _drain(partial, topology, parties[first : first + _AT_ONCE])
                 manifest = {"format": FORMAT, "files": len(hashes), "hashes": hashes}
@@ -150,23 +150,18 @@ class Saved:
 def _drain(folder: Path, topology: Parties, parties: list[int]) -> dict[str, str]:
     hashes, number = {}, 0
     while parties:
-        pieces = topology.cluster.wait(
-            [topology.parties[party].call(Party.next_piece, number == 0) for party in parties]
-        )
-        going = {p: piece for p, piece in zip(parties, pieces, strict=True) if piece is not None}
-        for party, piece in going.items():
-            name = f"piece-{number:06d}-party-{party}.safetensors"
-            hashes[name] = _write(folder / name, piece.data)
-        parties, number = list(going), number + 1
+        paths = {p: folder.resolve() / f"piece-{number:06d}-party-{p}.safetensors" for p in parties}
+        calls = [topology.parties[p].call(Party.save_piece, number == 0, paths[p]) for p in parties]
+        pieces = dict(zip(parties, topology.cluster.wait(calls), strict=True))
+        parties, number = [party for party in parties if pieces[party] is not None], number + 1
+        for party in parties:
+            piece, path = pieces[party], paths[party]
+            hashes[path.name] = (
+                snapshot.write(path, piece.data) if isinstance(piece, np.ndarray) else str(piece)
+            )
+            # Raises if its node has another folder under this path.
+            path.stat()
     return hashes
-
-
-def _write(path: Path, content: bytes | memoryview) -> str:
-    with path.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    return xxh3_128_hexdigest(content)
 
 
 def _discard(folder: Path) -> None:

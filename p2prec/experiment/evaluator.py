@@ -45,6 +45,7 @@ class Evaluator:
         self.detection, self.measurements = Detection(peers), Measurements()
         self.spread = Spread(self._watched, adversaries, np.zeros(peers, np.int32))
         self._best: dict[str, Any] = {}
+        topology.watched = self._compromised | np.isin(np.arange(peers + 1), self.spread.drawn)
 
     def state(self) -> dict[str, Any]:
         parts = self.soundness, self.detection, self.measurements, self.spread

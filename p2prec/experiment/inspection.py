@@ -18,8 +18,9 @@ def inspect(spec: Spec, frame: object | None) -> dict[str, Any]:
     node, need = Node.measure(spec.storage.folder), plan.footprint
     memory = {
         "total_mb": round(need.total(plan.actors([node])) / 1e6),
-        "tables_mb": round(need.tables / 1e6),
+        "tables_mb": round((need.tables + need.budgeted) / 1e6),
         "precision": plan.spec.storage.precision,
+        "rows": plan.setup.budget,
         "free_mb": round(node.memory / 1e6),
     }
     return found | {"memory": memory}

@@ -27,6 +27,7 @@ from p2prec.runtime.placement import Footprint, Place, auto_actors, place
 from p2prec.version import engine_version
 
 _LARGEST_IN_FLOAT32 = 8e9
+_BUDGET, _MANY_USERS = 1024, 60_000
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Plan:
             training=spec.training,
             transport=spec.network,
             table_precision=Precision[str(spec.storage.precision)],
+            budget=(spec.storage.rows or 0) * spec.protocol.peers_own_tables,
         )
 
     @cached_property
@@ -170,11 +172,7 @@ def make_plan(spec: Spec, data: Dataset) -> Plan:
             "Set data.time_column, or data.ordered=true if its rows are oldest first."
         )
     spec = spec.model_copy(update={"data": data.settings})
-    if spec.storage.precision is None:
-        # From the settings and the data's size alone, so that every machine gets the same result.
-        large = 4 * data.users * data.items * spec.model.method.dim > _LARGEST_IN_FLOAT32
-        half = large and spec.half_precision_works
-        spec = spec.with_values("storage", precision="float16" if half else "float32")
+    spec = _with_storage(spec, data)
     spec = _with_assumed_knowledge(spec)
     spec, edges = _with_edges(spec, data, notes)
 
@@ -185,6 +183,17 @@ def make_plan(spec: Spec, data: Dataset) -> Plan:
     notes += [f"{name} is {value:.4g}." for name, value in plan.guarantees.items()]
     notes += plan.topology().notes() + _remarks(plan)
     return plan
+
+
+def _with_storage(spec: Spec, data: Dataset) -> Spec:
+    """From the settings and the data's size alone, so that every machine gets the same result."""
+    storage, whole = spec.storage, 4 * data.users * data.items * spec.model.method.dim
+    large = whole > _LARGEST_IN_FLOAT32 and spec.half_precision_works
+    rows = storage.rows
+    if rows is None:
+        rows = (_BUDGET if data.users <= _MANY_USERS else _BUDGET // 2) if large else 0
+    precision = storage.precision or ("float16" if large else "float32")
+    return spec.with_values("storage", precision=precision, rows=rows if rows < data.items else 0)
 
 
 def _with_assumed_knowledge(spec: Spec) -> Spec:
@@ -215,6 +224,8 @@ def _with_edges(spec: Spec, data: Dataset, notes: list[str]) -> tuple[Spec, np.n
 def _remarks(plan: Plan) -> list[str]:
     spec, users, attacker = plan.spec, plan.data.users, plan.attacker
     remarks = {
+        f"Each peer keeps its own items and the {plan.setup.budget:,} other rows that have changed "
+        "most (storage.rows).": plan.setup.budget,
         f"There are only {users} users, so there are as many actors.": (
             isinstance(spec.actors, int) and spec.actors > users
         ),
@@ -238,7 +249,7 @@ def _idle_settings(spec: Spec) -> list[str]:
     changed = [
         key
         for key, value, counts in leaves(spec.to_dict())
-        if not counts and value != usual.get(key)
+        if not counts and (value or None) != (usual.get(key) or None)
     ]
     text = f"No effect with topology={spec.topology} and the other settings: {', '.join(changed)}."
     return [text] if changed else []

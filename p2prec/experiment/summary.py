@@ -84,6 +84,7 @@ def write_results(
         "targets": targets,
         "adversaries": [names[peer] for peer in plan.population.adversaries],
         "sees_signatures": plan.attacker is not None and plan.attacker.sees_signatures,
+        "storage": {"rows": plan.setup.budget, "precision": spec.storage.precision},
         "accounts": spec.attack.accounts,
         "knowledge": plan.knowledge,
         **figures,

@@ -59,6 +59,13 @@ class Adversary(Peer):
         """
 
     @abstractmethod
+    def disguise(self, gradient: Gradient, history: torch.Tensor | None = None) -> Gradient:
+        """What an honest peer would send, given this gradient of its own history or another.
+
+        It goes through the defenses' sender hooks, and `network.rows`. Call it once in a round.
+        """
+
+    @abstractmethod
     def train_user(self, gradient: torch.Tensor) -> None:
         """In `craft`: step the user vector now on this gradient, in place of the honest one."""
 

@@ -151,6 +151,11 @@ class Model(Method):
         """Whether no subclass has changed the mathematics of `other`, so that its kernels hold."""
         return _same_mathematics(type(self), other)
 
+    @property
+    def block_form(self) -> tuple[np.ndarray, bool] | None:
+        """Its widths and whether its loss is pointwise, if `kernels.blocks` can train it."""
+        return None
+
     @cached_property
     def layout(self) -> dict[str, tuple[int, ...]]:
         """The shape of each named part of the flat network."""

@@ -26,6 +26,8 @@ _AHEAD = 4096
 # Dense vectors that are added in one pass over the sum.
 _TOGETHER = 4
 
+_NONE = np.zeros(0, np.int64)
+
 
 class Batch(NamedTuple):
     """Messages by address, one entry each. The caller keeps their memory alive."""
@@ -41,36 +43,53 @@ class Batch(NamedTuple):
     """An empty array of the type that the values are stored in."""
 
 
-def sum_rows(
-    batch: Batch, items: int, dim: int, every_row: bool
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """Rows and values of the scaled sum, added in the order given.
+def renumbered(
+    batch: Batch, items: int | None, also: np.ndarray = _NONE
+) -> tuple[np.ndarray, np.ndarray, Batch]:
+    """The items in the batch and in `also`, rising, so that work need not follow the catalogue.
 
-    With `every_row` the untouched rows are included, which is faster when there are few.
+    Then come `also` and the batch as places among those. The batch points into the memory of
+    the former: keep that alive. If the batch has many rows for a catalogue of `items`, it is
+    quicker to take them all.
     """
-    if every_row:
-        rows, rows_at = np.arange(items), batch.rows_at
-    else:
-        rows, places = distinct(_all_rows(batch.rows_at, batch.lengths))
-        rows_at = places.ctypes.data + places.itemsize * (batch.lengths.cumsum() - batch.lengths)
+    if items is not None and crowded(batch.lengths, items):
+        return np.arange(items), also, batch
+    rows, places, rows_at = distinct_rows(batch.rows_at, batch.lengths, also)
+    return rows, places[len(places) - len(also) :], batch._replace(rows_at=rows_at)
+
+
+def sum_rows(batch: Batch, items: int | None, dim: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """Rows and values of the scaled sum, added in the order given."""
+    rows, _places, batch = renumbered(batch, items)
     values = torch.empty(len(rows), dim)
-    _accumulate(values.numpy(), rows_at, *batch[1:])
+    accumulate(values.numpy(), *batch)
     return torch.from_numpy(rows), values
 
 
 @kernel
-def _all_rows(rows_at: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    rows, first = np.empty(lengths.sum(), np.int64), 0
+def crowded(lengths: np.ndarray, items: int) -> bool:
+    return lengths.sum() > 2 * items
+
+
+@kernel
+def distinct_rows(
+    rows_at: np.ndarray, lengths: np.ndarray, also: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The items, all rows as places among them, and each message's address in those."""
+    rows, first = np.empty(lengths.sum() + len(also), np.int64), 0
     for message in range(len(lengths)):
         source, target = pointer(rows_at[message], np.int32), at(rows, first)
         for i in range(lengths[message]):
             target[i] = source[i]
         first += lengths[message]
-    return rows
+    for i in range(len(also)):
+        rows[first + i] = also[i]
+    items, places = distinct(rows)
+    return items, places, np.int64(places.ctypes.data) + 4 * (lengths.cumsum() - lengths)
 
 
 @kernel
-def _accumulate(
+def accumulate(
     out: np.ndarray,
     rows_at: np.ndarray,
     values_at: np.ndarray,

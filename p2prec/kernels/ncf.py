@@ -33,7 +33,7 @@ _TAME = 1e8
 _workspace = torch.empty(0).numpy()
 
 
-def _work(widths: np.ndarray, rows: int, network: int) -> np.ndarray:
+def workspace_for(widths: np.ndarray, rows: int, network: int) -> np.ndarray:
     """Aligned scratch memory. A kernel holds the interpreter lock, so one serves all."""
     global _workspace
     size = (rows + 4 * _BLOCK) * (sum(widths.tolist()) + 2) + 2 * network
@@ -46,7 +46,7 @@ def scores(
     widths: np.ndarray, user: np.ndarray, network: np.ndarray, items: np.ndarray
 ) -> torch.Tensor:
     out = np.empty(len(items), np.float32)
-    _forward(widths, user, network, items, _work(widths, 0, 0), out, False)
+    _forward(widths, user, network, items, workspace_for(widths, 0, 0), out, False)
     return torch.from_numpy(out)
 
 
@@ -60,9 +60,9 @@ def gradient(
     """`local` and the result are (user, network, items). `pointwise`: cross-entropy, not BPR."""
     user, network, items = (part.numpy() for part in local)
     out = [torch.empty_like(part) for part in local]
-    work = _work(widths, len(items), len(network))
+    work = workspace_for(widths, len(items), len(network))
     labels = positives.numpy(), negatives.numpy(), pointwise
-    _gradient(widths, user, network, items, *labels, work, *(part.numpy() for part in out))
+    gradient_into(widths, user, network, items, *labels, work, *(part.numpy() for part in out))
     return out
 
 
@@ -165,7 +165,7 @@ def _cross_entropy_slopes(
 
 
 @kernel
-def _gradient(
+def gradient_into(
     widths: np.ndarray,
     user: np.ndarray,
     network: np.ndarray,

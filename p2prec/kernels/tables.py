@@ -1,5 +1,7 @@
 """Kernels over the rows of one table or one message."""
 
+from typing import Any
+
 import numpy as np
 
 from p2prec.kernels import RUNAWAY
@@ -48,22 +50,27 @@ def gather(out: np.ndarray, table: np.ndarray, rows: np.ndarray) -> None:
         copy(at(out, i * dim), at(table, rows[i] * dim), dim)
 
 
+@inline
+def step_row(row: Any, values: Any, scale: float, dim: int, unsound: Any) -> Any:
+    """row += scale * values. Returns the vector `unsound`, with ones if the row now is so."""
+    add_scaled(row, values, scale, dim)
+    whole, limit = dim - dim % LANES, splat(RUNAWAY**2)
+    for j in range(0, whole, LANES):
+        unsound = where_greater(limit, load(row, j) * load(row, j), unsound, splat(1))
+    for j in range(whole, dim):
+        unsound = where_greater(limit, splat(load_one(row, j) ** 2), unsound, splat(1))
+    return unsound
+
+
 @kernel
 def scatter_add(table: np.ndarray, rows: np.ndarray, values: np.ndarray, scale: float) -> bool:
     """table[rows] += scale * values. Returns whether all those rows are then sound."""
     _check(table, rows)
-    dim = table.shape[1]
-    whole, limit = dim - dim % LANES, np.float32(RUNAWAY**2)
-    unsound, sound = splat(0), True
+    dim, unsound = table.shape[1], splat(0)
     for i in range(len(rows)):
         _fetch_ahead(table, rows, i)
-        row = at(table, rows[i] * dim)
-        add_scaled(row, at(values, i * dim), scale, dim)
-        for j in range(0, whole, LANES):
-            unsound = where_greater(splat(limit), load(row, j) * load(row, j), unsound, splat(1))
-        for j in range(whole, dim):
-            sound &= load_one(row, j) ** 2 < limit
-    return sound and total(unsound) == 0
+        unsound = step_row(at(table, rows[i] * dim), at(values, i * dim), scale, dim, unsound)
+    return total(unsound) == 0
 
 
 @kernel

@@ -121,20 +121,36 @@ class Outbox:
         length = 0 if checked is None else checked.rows.shape[0]
         if self._used + length > len(self._rows) or len(self._headers) == len(self._network):
             self.flush()
-        index, first = len(self._headers), self._used
         squares = math.inf, math.inf
         if checked is not None:
-            space = self._rows[first:], self._values[first:], self._norms[first:]
-            squares = kernels.tables.pack(*checked.arrays(), *space, self._network[index])
-        if math.isfinite(sum(squares)):
-            norms = map(math.sqrt, squares)
-            self._headers.append((sender, broadcast, False, first, length, examples, *norms))
+            *space, networks = self.space()
+            squares = kernels.tables.pack(*checked.arrays(), *space, networks[0])
+        self._directed += [(len(self._headers), recipient) for recipient in recipients or ()]
+        return self.enter(sender, examples, length, *squares, broadcast)
+
+    def space(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """What is free for rows, their values and norms, and networks."""
+        first, index = self._used, len(self._headers)
+        return self._rows[first:], self._values[first:], self._norms[first:], self._network[index:]
+
+    def enter(
+        self,
+        sender: int,
+        examples: float,
+        length: int,
+        squares: float,
+        network_squares: float,
+        broadcast: bool = True,
+    ) -> bool:
+        """Take in a message that has been packed at the start of `space`, if it is finite."""
+        if finite := math.isfinite(squares + network_squares):
+            norms = math.sqrt(squares), math.sqrt(network_squares)
+            self._headers.append((sender, broadcast, False, self._used, length, examples, *norms))
             self._used += length
         else:
-            self._network[index] = 0
-            self._headers.append((sender, broadcast, True, first, 0, examples, 0, 0))
-        self._directed += [(index, recipient) for recipient in recipients or ()]
-        return math.isfinite(sum(squares))
+            self._network[len(self._headers)] = 0
+            self._headers.append((sender, broadcast, True, self._used, 0, examples, 0, 0))
+        return finite
 
     def flush(self) -> None:
         if self._headers:

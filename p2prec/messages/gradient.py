@@ -44,6 +44,11 @@ class Gradient:
         """Only the rows that a mask or index over `rows` picks."""
         return Gradient(self.rows[keep], self.values[keep], self.network)
 
+    def of_items(self, items: torch.Tensor) -> Gradient:
+        """A copy with a row for each of these items, rising, and for no other."""
+        rows = torch.from_numpy(np.unique(items.numpy()))
+        return Gradient(rows, self.at(rows), self.network.clone())
+
     def norm(self) -> float:
         """The Euclidean norm of the item gradient."""
         return float(self.values.norm())
@@ -103,7 +108,6 @@ def _sum_rows(parts: list[Gradient]) -> tuple[torch.Tensor, torch.Tensor]:
                 f"got {len(rows)} indices and values of shape {values.shape}."
             )
     indices = [rows.astype(np.int32) for rows, _, _ in arrays]
-    items = 1 + max(int(rows.max(initial=-1)) for rows in indices)
     batch = kernels.fan_in.Batch(
         np.array([rows.ctypes.data for rows in indices]),
         np.array([values.ctypes.data for _, values, _ in arrays]),
@@ -112,4 +116,4 @@ def _sum_rows(parts: list[Gradient]) -> tuple[torch.Tensor, torch.Tensor]:
         row_scales=np.zeros(0, np.float32),
         kind=np.zeros(0, np.float32),
     )
-    return kernels.fan_in.sum_rows(batch, items, dim, every_row=False)
+    return kernels.fan_in.sum_rows(batch, None, dim)

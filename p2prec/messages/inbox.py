@@ -12,6 +12,7 @@ from p2prec.late import torch
 from p2prec.messages.bundle import Messages
 from p2prec.messages.gradient import Gradient, as_array
 
+_SMALL_CATALOGUE = 2048
 _NO_SCALES = np.zeros(0, np.float32)
 
 
@@ -121,22 +122,20 @@ class Inbox:
 
     def dot(self, gradient: Gradient) -> torch.Tensor:
         """The inner product of each sender's item gradient with that of `gradient`."""
-        items, dim = self._all.format[:2]
+        dim = self._all.format.dim
         if gradient.values.shape[1:] != (dim,):
             raise ValueError(f"Expected rows of {dim} values, not {tuple(gradient.values.shape)}.")
-        dense = as_array(gradient.dense(items), np.float32)
-        return torch.from_numpy(kernels.fan_in.dot_each(dense, *self._batch(self._scales)))
+        present, places, batch = self._renumbered(gradient.rows)
+        dense = Gradient(torch.from_numpy(places).long(), gradient.values).dense(len(present))
+        return torch.from_numpy(kernels.fan_in.dot_each(as_array(dense, np.float32), *batch))
 
     def at(self, rows: torch.Tensor) -> torch.Tensor:
         """(senders, len(rows), dim): each sender's values at the given items."""
-        items, dim = self._all.format[:2]
-        wanted = as_array(rows, np.int64)
-        if kernels.tables.in_order(wanted, items) < 0:
-            raise IndexError("An item index is outside the table.")
-        slots, places = np.full(items, -1, np.int32), np.arange(len(wanted))
+        present, wanted, batch = self._renumbered(rows)
+        slots, places = np.full(len(present), -1, np.int32), np.arange(len(wanted))
         slots[wanted] = places
-        values = torch.empty(len(self), len(wanted), dim)
-        kernels.fan_in.pick(values.numpy(), slots, *self._batch(self._scales))
+        values = torch.empty(len(self), len(wanted), self._all.format.dim)
+        kernels.fan_in.pick(values.numpy(), slots, *batch)
         # An item asked for twice was written to one of its places only.
         repeats = np.flatnonzero(slots[wanted] != places)
         values.numpy()[:, repeats] = values.numpy()[:, slots[wanted[repeats]]]
@@ -145,7 +144,7 @@ class Inbox:
     def distances(self) -> torch.Tensor:
         """(senders, senders) squared distances between whole messages."""
         shape = self._all.format
-        gram = kernels.by_item.products(self._item_groups(), len(self), shape.dim)
+        gram = kernels.by_item.products(self._item_groups()[1], len(self), shape.dim)
         if shape.network:
             gram += kernels.by_item.products(self._network_groups(), len(self), shape.network)
         squares = gram.diagonal()
@@ -200,7 +199,7 @@ class Inbox:
         items, dim, network_size, _ = self._all.format
         shares = self._weights / (self._weights.sum() or np.float32(1))
         batch = self._batch(shares * self._scales)
-        rows, values = kernels.fan_in.sum_rows(batch, items, dim, batch.lengths.sum() > 2 * items)
+        rows, values = kernels.fan_in.sum_rows(batch, items, dim)
         network = torch.empty(network_size)
         if network_size:
             where = self._all.network_at[self._numbers]
@@ -228,12 +227,12 @@ class Inbox:
         return self.voting()._vote(kernels.by_item.nearest_to_mean, touched_only)
 
     def _vote(self, rule: Callable[..., None], *settings: object) -> Gradient:
-        items, dim, network_size, _ = self._all.format
-        values, network = torch.zeros(items, dim), torch.zeros(1, network_size)
-        for out, groups in (values, self._item_groups()), (network, self._network_groups()):
+        (rows, by_item), (_, dim, network_size, _) = self._item_groups(), self._all.format
+        values, network = torch.zeros(len(rows), dim), torch.zeros(1, network_size)
+        for out, groups in (values, by_item), (network, self._network_groups()):
             if len(self):
                 rule(out.numpy(), groups, len(self), *settings)
-        return Gradient.of_table(values, network[0])
+        return Gradient(torch.from_numpy(rows), values, network[0])
 
     def _lengths(self) -> np.ndarray:
         return self._all.lengths[self._numbers]
@@ -251,8 +250,22 @@ class Inbox:
             *where, self._lengths(), scales, self._row_scales, everyone.kind
         )
 
-    def _item_groups(self) -> tuple[np.ndarray, ...]:
-        return kernels.by_item.group(*self._batch(self._scales), *self._all.format[:2])
+    def _renumbered(
+        self, also: torch.Tensor | None = None
+    ) -> tuple[np.ndarray, np.ndarray, kernels.fan_in.Batch]:
+        """See `fan_in.renumbered`. A small catalogue is taken whole."""
+        items, batch = self._all.format.items, self._batch(self._scales)
+        rows = np.zeros(0, np.int64) if also is None else as_array(also, np.int64)
+        if kernels.tables.in_order(rows, items) < 0:
+            raise IndexError("An item index is outside the table.")
+        if items <= _SMALL_CATALOGUE:
+            return np.arange(items), rows, batch
+        return kernels.fan_in.renumbered(batch, items, rows)
+
+    def _item_groups(self) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+        """Items, and what each sender says about them."""
+        rows, _places, batch = self._renumbered()
+        return rows, kernels.by_item.group(*batch, len(rows), self._all.format.dim)
 
     def _network_groups(self) -> tuple[np.ndarray, ...]:
         """The network as a single wide item that every sender touched."""

@@ -64,6 +64,12 @@ class NCF(Model):
         arrays = (as_array(part, np.float32) for part in (user, network, items))
         return kernels.ncf.scores(self._widths, *arrays)
 
+    @property
+    def block_form(self) -> tuple[np.ndarray, bool] | None:
+        if self._widths is None or self.overrides(NCF.gradient):
+            return None
+        return self._widths, self.loss_type == "cross-entropy"
+
     @cached_property
     def _widths(self) -> np.ndarray | None:
         """The widths, if the kernel can compute this model."""

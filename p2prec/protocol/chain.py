@@ -27,6 +27,8 @@ class Chain:
         self.user_losses = having(Defense.user_loss)
         self.transforms, self.gates = having(Defense.send), having(Defense.accepts)
         self.filters, self.aggregators = having(Defense.filter), having(Defense.aggregate)
+        self.at_sender = bool(self.losses or self.user_losses or self.transforms)
+        self.at_receiver = bool(self.gates or self.filters or self.aggregators)
 
     def add_losses(self, learner: Learner, own: Gradient) -> Gradient:
         for slot, defense in self.losses:
@@ -49,7 +51,10 @@ class Chain:
 
     def outgoing(self, learner: Learner, own: Gradient) -> Gradient:
         """The message to send."""
-        message = own.clone()
+        if learner.setup.transport.rows == "own":
+            message = own.of_items(learner.history)
+        else:
+            message = own.clone() if self.transforms else own
         for slot, defense in self.transforms:
             with learner.hook(defense):
                 message = defense.send(PeerView(learner, slot, own), message)

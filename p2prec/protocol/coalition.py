@@ -134,10 +134,18 @@ class AdversaryView(PeerView, Adversary):
     def rehearse(self, messages: Sequence[Gradient]) -> Gradient | None:
         setup, double = self._learner.setup, copy.copy(self._learner)
         double.memory, double.tables, double.generators, double.receipts = {}, {}, {}, Receipts()
-        double.allocator = Allocator((setup.items, setup.model.dim), setup.table_precision)
+        double.allocator = Allocator(
+            (setup.items, setup.model.dim), setup.table_precision, setup.budget
+        )
         inbox = inbox_of(messages, setup.items, setup.transport.precision)
         double.neighbors, dropped = inbox.senders.numpy(), np.empty(len(inbox), np.bool_)
         return Chain(setup.defenses).receive(double, inbox, self._own, dropped)[0]
+
+    def disguise(self, gradient: Gradient, history: torch.Tensor | None = None) -> Gradient:
+        learner, setup = copy.copy(self._learner), self._learner.setup
+        learner.history = learner.history if history is None else history
+        chain = Chain(setup.defenses if setup.defenders[self.id] else ())
+        return chain.outgoing(learner, chain.add_losses(learner, gradient))
 
     def train_user(self, gradient: torch.Tensor) -> None:
         self.has_trained_user = True

@@ -14,6 +14,7 @@ from p2prec.interfaces import Defense, Gradient, Inbox, Method, NeighborRule
 from p2prec.interfaces.method import Hook
 from p2prec.late import torch
 from p2prec.messages.bundle import Bundle
+from p2prec.protocol.block import Block
 from p2prec.protocol.coordinator import Coordinator, Signatures, in_id_order
 from p2prec.protocol.host import Host
 from p2prec.protocol.learner import Learner
@@ -67,7 +68,7 @@ class Exchange(Topology[NeighborChoice, "PeerHost"]):
         ]
         sent = self.cluster.wait(sending)
         receiving = [
-            host.call(PeerHost.receive, round, bundles_for(place.node, sent))
+            host.call(PeerHost.receive, round, bundles_for(place.node, sent), self.watched)
             for host, place in zip(self.hosts, self.places, strict=True)
         ]
         return Receipts.joined([*self.cluster.wait(receiving), self._assigned.take()])
@@ -153,9 +154,13 @@ class Exchange(Topology[NeighborChoice, "PeerHost"]):
         tables = 1 + sum(defense.tables for defense in setup.defenses)
         moments = 8 * values * (setup.training.table_optimizer == "adam")
         edges = 120 * min(self.settings.count, setup.peers)
+        row = setup.model.dim * setup.table_precision.bytes
+        own = sum(map(len, self.population.histories))
+        budgeted = (setup.peers * tables * setup.budget + own) * (row + 12) if setup.budget else 0
         return Footprint(
-            tables=setup.peers * tables * values * setup.table_precision.bytes,
-            state=setup.peers * (private + 3 * network + moments + edges),
+            tables=0 if setup.budget else setup.peers * tables * setup.items * row,
+            budgeted=budgeted,
+            state=budgeted + setup.peers * (private + 3 * network + moments + edges),
             messages=setup.peers * message,
             held=setup.transport.delay * setup.peers * message,
             per_actor=32 * values,
@@ -177,9 +182,29 @@ class PeerHost(Host):
         super().__init__(objects, setup, place, members, attacker)
         self._settings = settings
         self._order: np.ndarray | None = None
+        self._block = Block.of(setup, self.start, self.learners)
+
+    def _ordinary(self, ids: list[int], round: int) -> tuple[list[int], list[int]]:
+        """Those who can train in a block, and the others."""
+        able = self._block.learners if self._block else ()
+        quick = [
+            id
+            for id in ids
+            if id in able and not (self.chains[id].at_sender or self.hostile(id, round))
+        ]
+        return quick, sorted({*ids} - {*quick})
+
+    def send_in_blocks(self, round: int, senders: list[int]) -> list[int]:
+        quick, others = self._ordinary(senders, round)
+        if self._block:
+            self._block.send(quick, round, self.outbox)
+        return others
 
     def warm_up(self) -> None:
-        for learner in self.learners.values():
+        quick, others = self._ordinary([*self.learners], 0)
+        if self._block:
+            self._block.warm_up(quick)
+        for learner in (self.learners[id] for id in others):
             for round in range(1 - self.setup.training.warmup, 1):
                 with learner.enter(round).excused():
                     learner.step(self.train(learner), None, 0)
@@ -229,7 +254,9 @@ class PeerHost(Host):
         """(edges, 2): each peer here, and a sender in its list."""
         return _edges({id: learner.neighbors for id, learner in self.learners.items()})
 
-    def receive(self, round: int, bundles: list[Ref[Bundle]]) -> Receipts:
+    def receive(
+        self, round: int, bundles: list[Ref[Bundle]], watched: np.ndarray | None
+    ) -> Receipts:
         """Each peer that is online reads its inbox, defends, and steps."""
         listed, online = self.listed(), self.ids[self.setup.online(self.ids, round)]
         messages, arriving, links = self.transport.deliver(
@@ -242,9 +269,16 @@ class PeerHost(Host):
         self._report_lists(round, online, listed)
         if self._order is None:
             self._order = kernels.ordering.cache_order(self.ids, listed)
-        bounds = np.searchsorted(links.receivers, np.arange(self.setup.peers + 1)).tolist()
+        bounds = np.searchsorted(links.receivers, np.arange(self.setup.peers + 1))
         sent = messages.broadcast_of(self.setup.peers, messages.starts[len(bundles)])
-        for id in self._order[np.isin(self._order, online)].tolist():
+        order = self._order[np.isin(self._order, online)]
+        if self._block:
+            quick = self._ordinary(order[bounds[order + 1] > bounds[order]].tolist(), round)[0]
+            quick = [id for id in quick if not self.chains[id].at_receiver]
+            spans = np.column_stack([bounds[:-1], bounds[1:], sent])[quick]
+            self._block.receive(quick, round, spans, arriving, messages)
+            order = order[~np.isin(order, quick)]
+        for id in order.tolist():
             learner, span = self.learners[id], slice(bounds[id], bounds[id + 1])
             inbox = Inbox.of(messages, arriving[span])
             if id in self.unsent:
@@ -261,6 +295,9 @@ class PeerHost(Host):
                 if self.chains[id].gates:
                     self._choose(learner, own)
                 learner.step(update, own, senders)
+        # A recorded score is joined with its own link.
+        if watched is not None and not self.receipts.has_suspicions:
+            links = links.condensed(watched, self.setup.defenders)
         self.receipts.add_links(links)
         return self.receipts.take()
 
@@ -273,9 +310,8 @@ class PeerHost(Host):
         gated = [id for id in online.tolist() if self.chains[id].gates]
         if gated and self._settings.count:
             refused = {id: self._passed_over(self.learners[id]) for id in gated}
-            receivers, senders = _edges(refused).astype(np.int32).T
-            every = np.ones(len(senders), np.bool_)
-            self.receipts.add_links(Links(receivers, senders, ~every, every, every))
+            receivers, senders = _edges(refused).T
+            self.receipts.add_links(Links.of(receivers, senders, False, True, True))
 
     def _passed_over(self, learner: Learner) -> np.ndarray:
         chosen = np.isin(learner.candidates, learner.neighbors)

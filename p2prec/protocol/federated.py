@@ -37,7 +37,7 @@ class FederatedSettings(Settings):
 
 class Federated(Topology[FederatedSettings, "ClientHost"]):
     section, fan_in, split, peers_own_tables = "federated", "federated.clients", "last", False
-    ignores = "training.warmup", "training.own_gradient", "attack.sees_signatures"
+    ignores = "training.warmup", "training.own_gradient", "attack.sees_signatures", "storage.rows"
     lacks: ClassVar[dict[str, str]] = {
         "neighbors": "it works on neighbour lists, and a server draws its clients at random",
         "receiver data": "it judges senders on the receiver's own data, and a server has none",

@@ -37,7 +37,7 @@ class Host(Party):
             self.coalition = Coalition(setup, attacker, self.learners, self.start.table)
         self.unsent: dict[int, Gradient | None] = {}
         """By peer: the gradient that it trains on, where that is not the one that it sent."""
-        self._outbox = Outbox(setup.message_format, self._put)
+        self.outbox = Outbox(setup.message_format, self._put)
         self._routes, self._sent = Routes(), Sent()
 
     def share(self, round: int) -> Ref[snapshot.Flat]:
@@ -57,7 +57,7 @@ class Host(Party):
         """An honest local pass: step the user vector, and return the gradient of the rest."""
         own, user_gradient = learner.gradients(learner.pairs(learner.history), learner.user.tensor)
         chain = self.chains[learner.id]
-        if chain.losses or chain.user_losses or chain.transforms:
+        if chain.at_sender:
             # Otherwise the outbox or the step finds it, at no cost.
             if not own.finite():
                 learner.break_down(self.setup.model, "its gradient holds NaN or infinity.")
@@ -71,23 +71,27 @@ class Host(Party):
         self._routes, self.unsent = routes, {}
         if self.coalition is not None:
             self.coalition.listeners = routes.listeners
-        for id in senders.tolist():
+        for id in self.send_in_blocks(round, senders.tolist()):
             learner = self.learners[id].enter(round)
             if coalition := self.hostile(id, round):
-                self.unsent[id] = coalition.send(learner, self._outbox)
+                self.unsent[id] = coalition.send(learner, self.outbox)
                 continue
             with learner.excused():
                 self._send_honestly(learner)
-        self._outbox.flush()
+        self.outbox.flush()
         sent, self._sent = self._sent, Sent()
         return sent
+
+    def send_in_blocks(self, round: int, senders: list[int]) -> list[int]:
+        """A host that has a quicker way for some of them takes it here, and returns the others."""
+        return senders
 
     def _send_honestly(self, learner: Learner) -> None:
         chain = self.chains[learner.id]
         message, transforms = self.train(learner), chain.transforms
-        if transforms:
+        if transforms or self.setup.transport.rows == "own":
             self.unsent[learner.id], message = message, chain.outgoing(learner, message)
-        if not self._outbox.add(learner.id, message, learner.examples):
+        if not self.outbox.add(learner.id, message, learner.examples):
             author = transforms[-1][1] if transforms else self.setup.model
             learner.break_down(author, "its message holds NaN or infinity, or has a wrong shape.")
 

@@ -71,11 +71,13 @@ class Learner:
     def key(self, purpose: str) -> int:
         return stream_key(self.setup.seed, purpose, self._stream_id, self.round)
 
+    def negatives_key(self, round: int) -> int:
+        round = round if self.setup.training.fresh_negatives else 0
+        return stream_key(self.setup.seed, "negatives", self._stream_id, round)
+
     def pairs(self, history: torch.Tensor) -> Pairs:
-        setup = self.setup
-        round = self.round if setup.training.fresh_negatives else 0
-        key = stream_key(setup.seed, "negatives", self._stream_id, round)
-        return Pairs.draw(history, setup.items, setup.training.negatives, key)
+        key = self.negatives_key(self.round)
+        return Pairs.draw(history, self.setup.items, self.setup.training.negatives, key)
 
     def gradients(self, pairs: Pairs, user: torch.Tensor) -> tuple[Gradient, torch.Tensor]:
         """The local loss's gradient for the table and network, and for the user vector."""
@@ -92,7 +94,7 @@ class Learner:
         if training.weight_decay:
             slope = slope + np.float32(training.weight_decay) * self.user.values
         if not self.user.step(slope, training.user_step * self.setup.schedule(self.round)):
-            self._diverged("user vector", "training.user_step")
+            self.diverged(user=True)
 
     def step(self, update: Gradient | None, own: Gradient | None, senders: int) -> None:
         """Equation 1. Its own gradient is divided by the number of senders too."""
@@ -100,14 +102,15 @@ class Learner:
         if own is not None and self.setup.training.own_gradient:
             parts.append((own, 1 / max(senders, 1)))
         if parts and not self.parameters.step(parts, self.round):
-            self._diverged("item table or network", "training.table_step and weight_decay")
+            self.diverged(user=False)
 
-    def _diverged(self, part: str, settings: str) -> None:
+    def diverged(self, user: bool) -> None:
+        part, step = ("user vector", "user") if user else ("item table or network", "table")
         defenses = "".join(f"{type(defense).__name__}, " for defense in self.setup.defenses)
         self.break_down(
             self.setup.model,
             f"its {part} has diverged, to NaN, infinity or values beyond {kernels.RUNAWAY:,.0f}. "
-            f"Check the model, {defenses}{settings}.",
+            f"Check the model, {defenses}training.{step}_step and training.weight_decay.",
         )
 
     def encode(self, history: torch.Tensor, user: torch.Tensor) -> torch.Tensor:
@@ -156,7 +159,9 @@ class Learner:
     def digest(self, with_parameters: bool) -> bytes:
         digest = xxhash.xxh3_128(self.user.values.data)
         if with_parameters:
-            digest.update(self.parameters.table.state().data)
+            state = self.parameters.table.state()
+            for part in state if isinstance(state, list) else [state]:
+                digest.update(part.view(np.uint8).ravel())
             digest.update(self.parameters.network.values.data)
         return digest.digest()
 
@@ -181,5 +186,5 @@ class Learner:
 
     def table(self, name: str) -> ItemStore:
         if name not in self.tables:
-            self.tables[name] = ItemStore(self.allocator.zeros())
+            self.tables[name] = self.allocator.blank()
         return self.tables[name]

@@ -11,7 +11,7 @@ from p2prec.late import torch
 from p2prec.messages.gradient import Gradient, as_array
 from p2prec.precision import Precision
 from p2prec.protocol.setup import Setup
-from p2prec.store import Allocator, ItemStore
+from p2prec.store import Allocator, DenseStore, ItemStore
 from p2prec.streams import stream
 
 Parts = list[tuple[Gradient, float]]
@@ -77,12 +77,16 @@ class Parameters:
 
     __slots__ = ("_setup", "_start", "_table_adam", "network", "table")
 
-    def __init__(self, setup: Setup, start: Start, allocator: Allocator) -> None:
-        self._setup, self._start = setup, start
-        memory = allocator.zeros()
-        memory[...] = start.stored
-        self.table = ItemStore(memory)
-        self._table_adam = Adam(memory) if setup.training.table_optimizer == "adam" else None
+    def __init__(self, setup: Setup, start: Start, allocator: Allocator, own: np.ndarray) -> None:
+        """Under a budget of rows, those of its `own` items are always kept."""
+        self._setup, self._start, self._table_adam = setup, start, None
+        if allocator.budget:
+            self.table = allocator.budgeted(start.table.numpy(), own)
+        else:
+            memory = allocator.zeros()
+            memory[...] = start.stored
+            self.table = DenseStore(memory)
+            self._table_adam = Adam(memory) if setup.training.table_optimizer == "adam" else None
         self.network = Adam(Precision.float32.encode(start.network))
 
     def step(self, parts: Parts, round: int) -> bool:
@@ -118,7 +122,8 @@ class Parameters:
         size, decay = training.table_step * self._setup.schedule(round), training.weight_decay
         if adam is None:
             if decay:
-                parts = [(Gradient.of_table(table.view()), decay), *parts]
+                held = table.held()
+                parts = [(Gradient(held, table.read(held)), decay), *parts]
             sound = [table.add(gradient, -size * share) for gradient, share in parts]
             return all(sound)
         total = table.view() * decay

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from p2prec.errors import RunError
 from p2prec.protocol import snapshot
 from p2prec.protocol.chain import Chain
 from p2prec.protocol.coalition import Coalition
-from p2prec.protocol.learner import Learner
+from p2prec.protocol.learner import NO_PEERS, Learner
 from p2prec.protocol.parameters import Parameters, Start
 from p2prec.protocol.setup import Setup
 from p2prec.protocol.transport import Transport
@@ -41,26 +43,38 @@ class Party:
         self.transport = Transport(setup, self.ids)
         self.coalition: Coalition | None = None
         shape = setup.items, setup.model.dim
-        allocator = Allocator(shape, setup.table_precision, place.table_memory, place.folder)
-        common = None if self.owns_parameters else Parameters(setup, self.start, allocator)
+        allocator = Allocator(
+            shape, setup.table_precision, setup.budget, place.table_memory, place.folder
+        )
+        common = (
+            None if self.owns_parameters else Parameters(setup, self.start, allocator, NO_PEERS)
+        )
         self.learners: dict[int, Learner] = {}
         for id, (name, history) in members.items():
-            state = self.start.user(id), common or Parameters(setup, self.start, allocator)
+            state = self.start.user(id), common or Parameters(setup, self.start, allocator, history)
             self.learners[id] = Learner(setup, allocator, self.receipts, id, name, history, *state)
         self._pieces: Iterator[tuple[str, Any]] = iter(())
 
     def digests(self) -> dict[int, bytes]:
         return {id: learner.digest(self.owns_parameters) for id, learner in self.learners.items()}
 
-    def next_piece(self, first: bool) -> np.ndarray | None:
-        """The next part of a checkpoint, or None after the last. Parts keep memory flat."""
+    def save_piece(self, first: bool, path: Path) -> str | np.ndarray | None:
+        """Write the next part of a checkpoint, and return its hash; or None after the last.
+
+        Where it cannot, as on a node that does not see the run's folder, it returns the content
+        for the driver to write. Parts keep memory flat.
+        """
         if first:
             self._pieces = self._states()
-        piece = next(self._pieces, None)
+        if (piece := next(self._pieces, None)) is None:
+            return None
         try:
-            return None if piece is None else np.frombuffer(snapshot.dump(piece), np.uint8)
+            content = snapshot.dump(piece)
         except TypeError as error:
             raise RunError(f"A method's state cannot be checkpointed. {error}") from error
+        with suppress(OSError):
+            return snapshot.write(path, content)
+        return np.frombuffer(content, np.uint8)
 
     def restore_piece(self, content: np.ndarray) -> None:
         kind, state = snapshot.load(content.tobytes())
@@ -75,7 +89,9 @@ class Party:
     def _states(self) -> Iterator[tuple[str, Any]]:
         tables = 1 + sum(defense.tables for defense in self.setup.defenses)
         # Adam keeps two moments beside each float32 weight.
-        whole = tables * self.start.stored.nbytes + 12 * len(self.start.network)
+        whole = tables * self.start.stored[: self.setup.budget or None].nbytes + 12 * len(
+            self.start.network
+        )
         each = whole if self.owns_parameters else 1 << 16
         count, ids = max(1, _PIECE_BYTES // each), list(self.learners)
         for first in range(0, len(ids), count):

@@ -57,6 +57,9 @@ class TransportSettings(Settings):
     precision: Literal["bfloat16", "float32"] = "bfloat16"
     """Of the values in a message. bfloat16 halves the bytes, and rounds by at most 0.4%."""
 
+    rows: Literal["touched", "own"] = "touched"
+    """Send every row of the gradient, or only those of the sender's own items."""
+
     loss: float = Field(0.0, ge=0, le=1)
     """The chance that a message is lost, for each recipient apart."""
 

@@ -36,6 +36,8 @@ class Setup:
     training: Training
     transport: TransportSettings
     table_precision: Precision
+    budget: int
+    """Rows that a table keeps, beside those of a peer's own items; 0 for all."""
 
     @property
     def peers(self) -> int:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import json
+import os
 from collections import Counter, defaultdict, deque
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from safetensors import numpy as safetensors
+from xxhash import xxh3_128_hexdigest
 
 from p2prec.late import torch
 from p2prec.messages.gradient import Gradient
@@ -106,3 +109,12 @@ def dump(state: Any) -> bytes:
 def load(content: bytes) -> Any:
     parts = safetensors.load(content)
     return build(Flat(json.loads(parts["tree"].tobytes()), parts["data"]))
+
+
+def write(path: Path, content: bytes | memoryview) -> str:
+    """To the disk itself. Returns its hash."""
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    return xxh3_128_hexdigest(content)

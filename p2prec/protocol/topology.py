@@ -50,6 +50,8 @@ class Topology(ABC, Generic[S, H]):
     peers_own_tables: ClassVar[bool] = True
 
     hosts: list[Actor[H]]
+    watched: np.ndarray | None = None
+    """A mask of the peers whose links the evaluator wants singly; None for all."""
 
     def __init__(
         self, settings: S, setup: Setup, population: Population, attacker: Attacker | None
@@ -148,6 +150,7 @@ class Topology(ABC, Generic[S, H]):
         def message(negatives: int, dense: bool, width: int = format.precision.bytes) -> float:
             others = items - lengths
             drawn = others * -np.expm1(-negatives * lengths / np.maximum(others, 1))
+            drawn *= setup.transport.rows == "touched"
             rows = items if dense else float((lengths + drawn).mean())
             return 8 * rows + (rows * format.dim + format.network) * width
 
@@ -158,6 +161,7 @@ class Topology(ABC, Generic[S, H]):
         )
         # A defense that changes what is sent keeps the true gradient, and may remember the last.
         kept = 2 * any(defense.overrides(Defense.send) for defense in setup.defenses)
+        kept = kept or 4 * (setup.transport.rows == "own")
         private = _OBJECT_BYTES + 30 * float(lengths.mean()) + kept * message(negatives, False, 4)
         return honest, honest + hostile * len(self.population.adversaries) / len(lengths), private
 

@@ -109,10 +109,9 @@ class Transport:
         pairs = pairs[~malformed]
         counts.update(delivered=len(pairs), malformed=int(malformed.sum()))
 
-        ends = pairs[:, 0].astype(np.int32), messages.senders[pairs[:, 1]].astype(np.int32)
-        every = np.ones(len(pairs), np.bool_)
-        in_list = np.isin(edge(pairs), listed_edges) if len(pushed) or faults.delay else every
-        return messages, pairs[:, 1].copy(), Links(*ends, every, in_list, ~every)
+        in_list = np.isin(edge(pairs), listed_edges) if len(pushed) or faults.delay else True
+        links = Links.of(pairs[:, 0], messages.senders[pairs[:, 1]], True, in_list, False)
+        return messages, pairs[:, 1].copy(), links
 
     def _hold_back(
         self, round: int, messages: Messages, pairs: np.ndarray, due: np.ndarray

@@ -39,35 +39,36 @@ class Detection:
     ) -> None:
         """`suspicions` has each scoring defense's score for every link, or NaN."""
         kind = 2 * links.listed + hostile
-        self.links += np.bincount(kind, minlength=4).reshape(2, 2)
-        self.dropped += np.bincount(kind[links.dropped], minlength=4).reshape(2, 2)
+        self.links += np.bincount(kind, links.copies, 4).astype(int).reshape(2, 2)
+        self.dropped += np.bincount(kind, links.copies * links.dropped, 4).astype(int).reshape(2, 2)
         self.judged |= bool(suspicions) or bool(links.dropped.any())
         hostile, scores = hostile[links.listed], {n: s[links.listed] for n, s in suspicions.items()}
         links = links.where(links.listed)
-        above, width = _places(verdicts(links.dropped, list(scores.values())), hostile)
-        self._add_auc("auc", above, width, hostile)
+        benign = links.copies * ~hostile
+        above, width = _places(verdicts(links.dropped, list(scores.values())), benign)
+        self._add_auc("auc", above, width, benign)
         for name, own in scores.items() if len(scores) > 1 else ():
             known = ~np.isnan(own)
-            self._add_auc(f"auc.{name}", *_places(own[known], hostile[known]), hostile[known])
-        flags = ((ALARM_SHARE * ((~hostile).sum() + hostile) - above) / width).clip(0, 1)
-        self._add_flags(round, links.senders + self.peers * hostile, flags)
+            self._add_auc(f"auc.{name}", *_places(own[known], benign[known]), benign[known])
+        flags = ((ALARM_SHARE * (benign.sum() + hostile) - above) / width).clip(0, 1)
+        self._add_flags(round, links.senders + self.peers * hostile, flags, links.copies)
 
-    def _add_auc(
-        self, name: str, above: np.ndarray, width: np.ndarray, hostile: np.ndarray
-    ) -> None:
-        if benign := int((~hostile).sum()):
+    def _add_auc(self, name: str, above: np.ndarray, width: np.ndarray, benign: np.ndarray) -> None:
+        if count := int(benign.sum()):
             totals = self.aucs.setdefault(name, [0.0, 0])
-            totals[0] += float((benign - above - (width - 1) / 2)[hostile].sum()) / benign
-            totals[1] += int(hostile.sum())
+            totals[0] += float((count - above - (width - 1) / 2)[benign == 0].sum()) / count
+            totals[1] += int((benign == 0).sum())
 
-    def _add_flags(self, round: int, senders: np.ndarray, flags: np.ndarray) -> None:
+    def _add_flags(
+        self, round: int, senders: np.ndarray, flags: np.ndarray, copies: np.ndarray
+    ) -> None:
         if not self.senders.size:
             self.senders = np.zeros((4, 2 * self.peers))
         count, flagged, first, since = self.senders
-        heard = np.flatnonzero(links := np.bincount(senders, minlength=len(count)))
+        heard = np.flatnonzero(links := np.bincount(senders, copies, len(count)))
         count[heard] += links[heard]
         # In whole millionths, so that the order of the links cannot change a sum.
-        flagged[heard] += np.bincount(senders, np.rint(1e6 * flags), len(count))[heard]
+        flagged[heard] += np.bincount(senders, np.rint(1e6 * flags) * copies, len(count))[heard]
         first[heard] = np.where(first[heard], first[heard], round)
         mostly = flagged[heard] > 5e5 * count[heard]
         since[heard] = np.where(since[heard], since[heard], round) * mostly
@@ -103,16 +104,19 @@ def verdicts(dropped: np.ndarray, suspicions: list[np.ndarray]) -> np.ndarray:
     rank = np.full(len(dropped), np.nan)
     for scores in suspicions:
         known = ~np.isnan(scores)
-        above, width = _places(scores[known], np.zeros(known.sum(), np.bool_))
+        above, width = _places(scores[known], np.ones(known.sum(), np.int32))
         rank[known] = np.fmax(rank[known], 1 - (above + width / 2) / known.sum())
     return 2.0 * dropped + np.where(np.isnan(rank), dropped, rank)
 
 
-def _places(scores: np.ndarray, hostile: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How many benign links score above each link, and how many equal it, itself included."""
+def _places(scores: np.ndarray, benign: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How many benign links score above each link, and how many equal it, itself included.
+
+    `benign` is how many an entry stands for: 0 for a hostile link, which is always single.
+    """
     levels, level = np.unique(scores, return_inverse=True)
-    equal = np.bincount(level[~hostile], minlength=len(levels))
-    return (equal.sum() - equal.cumsum())[level], equal[level] + hostile
+    equal = np.bincount(level, benign, len(levels))
+    return (equal.sum() - equal.cumsum())[level], equal[level] + (benign == 0)
 
 
 def _ratio(part: float, whole: float) -> float | None:

@@ -25,6 +25,7 @@ FORMAT = 2
 IMPLIED: dict[str, dict[str, Any]] = {
     "network": {"precision": "float32"},
     "data": {"ties": "rows", "keep_negatives": True, "validation": "none"},
+    "storage": {"rows": 0},
 }
 """What a run of format 1 used, if its settings lack these."""
 

@@ -40,6 +40,7 @@ class StoredSettings(BaseModel):
     defense: dict[str, Any]
     model: dict[str, Any]
     neighbors: dict[str, Any]
+    storage: dict[str, Any]
 
 
 class RunRecord(BaseModel):

@@ -45,6 +45,9 @@ class Footprint(NamedTuple):
     light: bool = False
     """Whether a round is too little work to gain from being spread over actors."""
 
+    budgeted: float = 0
+    """The part of `state` that is tables with a budget of rows. They never go to disk."""
+
     def object_store(self) -> int:
         # A round's messages are written while the last round's are still being released.
         return int(2.2 * self.messages + 200e6)

@@ -92,7 +92,7 @@ def test_in_a_run_no_adversary_is_heard_by_more_than_its_cap(stage):
     def audience(defense):
         seated = stage({"data.users": 30, "attack": "hub", "defense": defense})
         most = 0
-        for receivers, senders, *_, dropped in (each.links for each in seated.play(4)):
+        for receivers, senders, _, _, dropped, _ in (each.links for each in seated.play(4)):
             heard = ~dropped & ~np.isin(receivers, seated.plan.population.adversaries)
             most = max(most, np.bincount(senders[heard]).max())
         return most

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from p2prec.defenses.ucsu import UCSU
 from p2prec.messages.gradient import Gradient
 from p2prec.messages.mailbag import inbox_of
-from p2prec.store import ItemStore
+from p2prec.store import DenseStore
 
 # Norms 10 and 3. With a limit of 5, the first is halved and the second is left alone.
 LOUD = [[8, 0], [0, 6], [0, 0], [0, 0]]
@@ -20,7 +20,7 @@ QUIET = [[2, 0], [0, 1], [0, 0], [0, 2]]
 def receiver(**settings):
     """The bank, and a function that takes tables and returns the update."""
     defense, bank = UCSU(**{"limit": 5, "share": 0.5} | settings), np.zeros((4, 2), np.float32)
-    peer = SimpleNamespace(table=lambda name: ItemStore(bank))
+    peer = SimpleNamespace(table=lambda name: DenseStore(bank))
 
     def receive(*tables):
         sent = [Gradient.of_table(torch.tensor(t).float(), torch.tensor([100.0])) for t in tables]

@@ -29,6 +29,12 @@ RUNS = {
         "storage.precision": "float16",
         "network": FAULTS,
     },
+    "a budget of rows, own rows sent": {
+        "attack": "pamn",
+        "defense": "ucsu",
+        "storage": {"rows": 6, "precision": "float16"},
+        "network.rows": "own",
+    },
     "paper preset": {"preset": "paper", "attack": "pamn", "defense": "item-krum"},
     "cluster, union, odd sizes": {
         "attack": {"name": "cluster", "patience": 1, "contrastive": 1},

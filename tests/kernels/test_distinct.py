@@ -59,6 +59,6 @@ def test_a_sparse_sum_needs_no_room_for_the_catalogue():
     where = (np.array([message.ctypes.data for message in part]) for part in (rows, values))
     none = np.zeros(0, np.float32)
     batch = fan_in.Batch(*where, np.array([2, 2]), np.float32([1, 0.5]), none, none)
-    found, sums = fan_in.sum_rows(batch, VAST, 1, False)
+    found, sums = fan_in.sum_rows(batch, VAST, 1)
     assert found.tolist() == [0, 2, 2**31 - 1]
     assert torch.equal(sums, torch.tensor([[2.0], [5.0], [2.0]]))

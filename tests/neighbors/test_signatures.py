@@ -7,12 +7,12 @@ from p2prec.interfaces import NeighborRule, Profile, Roster
 from p2prec.neighbors.minhash import MinHash
 from p2prec.neighbors.sign import ItemSignHash, SignHash
 from p2prec.precision import Precision
-from p2prec.store import ItemStore
+from p2prec.store import DenseStore
 
 
 def sign(rule, change, start=None, precision=np.float32, key=5):
     start = np.zeros_like(change, np.float32) if start is None else start
-    table = ItemStore(Precision[np.dtype(precision).name].encode(start + change))
+    table = DenseStore(Precision[np.dtype(precision).name].encode(start + change))
     return rule.signature(Profile(table, torch.tensor(start), lambda items: items[:, 0], key))
 
 

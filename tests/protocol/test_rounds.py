@@ -202,3 +202,75 @@ def test_pairs_that_do_not_fit_their_rows_never_reach_a_kernel(stage, model, mis
 
     with pytest.raises(RunError, match=r"Careless failed .*Pairs"):
         stage({"model": model}, attack=Careless()).play()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"attack": "pamn", "defense": {"name": "clip+fl-wbc", "adoption": 0.5}},
+        {"storage.precision": "float16", "network": {"loss": 0.6, "delay": 1, "offline": 0.2}},
+        {"network.precision": "float32", "model.loss_type": "cross-entropy", "data.items": 900},
+        {"training": {"fresh_negatives": False, "warmup": 3}, "neighbors.count": 11},
+    ],
+    ids=str,
+)
+def test_peers_in_a_block_get_the_same_bits_as_one_by_one(stage, monkeypatch, settings):
+    quick = stage(settings, nodes=(0, 0))
+    assert quick.party(0)._block.learners
+    monkeypatch.setattr("p2prec.protocol.block.Block.of", lambda *_: None)
+    assert stage(settings).finish() == quick.finish()
+
+
+def test_a_block_fills_one_bundle_after_another(stage, monkeypatch):
+    expected = stage().finish()
+    monkeypatch.setattr("p2prec.messages.bundle._BUNDLE_BYTES", 4000)
+    seated = stage()
+    assert seated.finish() == expected
+    assert len(next(sent for _, method, _, sent in seated.cluster.log if method == "send")[0]) > 2
+
+
+@pytest.mark.parametrize("attack", ["none", "pamn", "hub"])
+def test_under_own_rows_a_message_holds_the_senders_items_and_it_trains_on_all(stage, attack):
+    rows = {}
+
+    class Noting(Defense):
+        def filter(self, peer, inbox):
+            if peer.id in benign:
+                rows.update(
+                    zip(inbox.senders.tolist(), (m.rows.tolist() for m in inbox), strict=True)
+                )
+            return inbox
+
+    settings = {"network.rows": "own", "attack": {"name": attack, "pamn.history": 5}}
+    seated = stage(settings, defenses=(Noting(),))
+    benign = seated.plan.population.benign
+    seated.play()
+    hostile = seated.plan.population.adversaries if attack != "none" else ()
+    for id, sent in rows.items():
+        own = sorted(seated.peer(id).history.tolist())
+        if id not in hostile:
+            assert sent == own
+        else:
+            assert len({*sent} - {*seated.plan.targets}) <= (5 if attack == "pamn" else len(own))
+    alone = {"network.loss": 1}
+    assert stage(alone | {"network.rows": "own"}).finish() == stage(alone).finish()
+
+
+@pytest.mark.parametrize("attack", ["pamn", "hub"])
+def test_a_disguise_goes_through_the_senders_hooks(stage, attack):
+    lengths = set()
+
+    class Padding(Defense):
+        def send(self, peer, gradient):
+            return Gradient.of_table(gradient.dense(peer.items), gradient.network)
+
+        def filter(self, peer, inbox):
+            # At an adversary, this is a rehearsal.
+            lengths.update(inbox.lengths().tolist() if peer.id in benign else ())
+            return inbox
+
+    seated = stage({"attack": attack, "data.items": 400}, defenses=(Padding(),))
+    benign = seated.plan.population.benign
+    seated.play(2)
+    assert lengths == {400}

@@ -16,7 +16,7 @@ def summary(*rounds, senders=SENDERS, first_hostile=48, unlisted=()):
         masks = places >= 0, ~np.isin(places, unlisted), np.isin(places, dropped)
         suspicions = {name: np.array(own, float) for name, own in zip("ab", scores, strict=False)}
         detection.observe(
-            round, Links(places, senders, *masks), senders >= first_hostile, suspicions
+            round, Links.of(places, senders, *masks), senders >= first_hostile, suspicions
         )
     return detection.summary()
 

@@ -41,6 +41,7 @@ def write_run(path, attack="none", defense="none", seed=0, er=0.0, recall=0.3, *
         "model": {},
         "neighbors": {},
         "topology": "p2p",
+        "storage": {},
         "training": {"start": "normal"},
         "network": {"offline": 0, "late": 0},
         "evaluation": {"metrics": []},

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import p2prec
+from p2prec.protocol.party import Party
 from p2prec.results.folder import RunFolder
 
 REMEMBERING = """
@@ -171,3 +172,20 @@ def test_a_second_writer_is_turned_away(tiny, after, tmp_path, digest):
 
     result = p2prec.run(tiny, actors=0, out=tmp_path, progress=after(3, intrude))
     assert result.summary["digest"] == digest
+
+
+def test_an_actor_that_cannot_see_the_folder_hands_its_pieces_over(
+    interrupted, monkeypatch, digest
+):
+    save, handed = Party.save_piece, []
+
+    def elsewhere(party, first, path):
+        handed.append(save(party, first, path.parent / "not here" / path.name))
+        return handed[-1]
+
+    monkeypatch.setattr(Party, "save_piece", elsewhere)
+    out = interrupted()
+    assert not any(isinstance(piece, str) for piece in handed)
+    before = RunFolder(out).rounds()
+    assert resumed(out) == digest
+    assert RunFolder(out).rounds()[:6] == before[:6]
