@@ -4,8 +4,9 @@ from p2prec.interfaces.attack import Adversary, Attack
 from p2prec.interfaces.defense import Defense
 from p2prec.interfaces.method import Method
 from p2prec.interfaces.model import Local, Model, Pairs
-from p2prec.interfaces.neighbor_rule import Candidates, NeighborRule, Profile, Roster
+from p2prec.interfaces.neighbor_rule import NeighborRule, Profile, Roster
 from p2prec.interfaces.peer import Peer
+from p2prec.interfaces.search import Candidates
 from p2prec.messages.gradient import Gradient
 from p2prec.messages.inbox import Inbox
 

@@ -7,13 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from p2prec import kernels
 from p2prec.interfaces.method import Method
+from p2prec.interfaces.search import Candidates, Search
 from p2prec.late import torch
 from p2prec.store import ItemStore
-
-# Similarities are held for this many peers at a time, never as a users x users matrix.
-_BLOCK = 128
 
 
 class Profile(NamedTuple):
@@ -56,15 +53,8 @@ class Roster(NamedTuple):
     refresh: int = 0
     """Which assignment of the run this is, from 0."""
 
-
-class Candidates(NamedTuple):
-    """Each peer's possible senders, best first, as positions in the roster; -1 where none."""
-
-    senders: np.ndarray
-    """(peers, count) int32."""
-
-    similarity: np.ndarray
-    """(peers, count) float32."""
+    search: Search = Search()
+    """Finds the most similar peers, as `neighbors.compared` says."""
 
 
 class NeighborRule(Method):
@@ -88,22 +78,14 @@ class NeighborRule(Method):
 
     def candidates(self, roster: Roster, count: int) -> Candidates:
         """The `count` most similar other peers for each peer."""
-        signatures = roster.signatures
-        return nearest(
-            len(signatures), lambda some: self.similarity(signatures[some], signatures), count
-        )
+        found = roster.search.nearest(self, roster.signatures, count)
+        return Candidates(found.senders.copy(), found.similarity.copy())
 
+    def hashes_history_only(self) -> bool:
+        """Whether a signature follows from the history and key alone, so that one is enough."""
+        return False
 
-def nearest(peers: int, to_everyone: Callable[[slice], np.ndarray], count: int) -> Candidates:
-    """Each peer's `count` best others, by the similarities that `to_everyone` gives a block."""
-    senders = np.empty((peers, count), np.int32)
-    similarity = np.empty(senders.shape, np.float32)
-    for first in range(0, peers, _BLOCK):
-        block = to_everyone(slice(first, first + _BLOCK))
-        if np.isnan(block).any():
-            raise ValueError("A similarity is NaN.")
-        for peer, row in enumerate(np.ascontiguousarray(block, np.float32), first):
-            row[peer] = -np.inf
-            senders[peer] = kernels.selection.best(row, count)
-            similarity[peer] = row[senders[peer]]
-    return Candidates(senders, similarity)
+    def compares_pairwise(self) -> bool:
+        """Whether `similarity` is symmetric, safe on threads, and the same to the last bit for a
+        pair in any stacks. It then runs on all cores, and only for signatures that changed."""
+        return False

@@ -36,6 +36,70 @@ def best(scores: np.ndarray, count: int) -> np.ndarray:
     return chosen
 
 
+class Shortlists:
+    """For a block of peers, the best others offered so far. Ties go to the one offered first."""
+
+    def __init__(self, peers: np.ndarray, count: int, common: np.ndarray) -> None:
+        self._peers, self._count, self._common = peers, count, common
+        # The more room, the more rarely a list must be cut back to its best.
+        shape = len(peers), 6 * count + 64
+        self._lists = (
+            np.empty(shape, np.int32),
+            np.empty(shape, np.float32),
+            np.zeros(len(peers), np.int64),
+            np.full(len(peers), -np.inf, np.float32),
+        )
+
+    def offer(self, places: np.ndarray, others: np.ndarray, similarity: np.ndarray) -> None:
+        """`similarity` is (places, others). The product of a pair's `common` is taken off."""
+        pairs = self._peers, places, others, similarity
+        _offer(*pairs, self._common, self._count, *self._lists)
+
+    def ranked(self) -> tuple[np.ndarray, np.ndarray]:
+        """Two (peers, count) arrays: the others, or -1, and their scores."""
+        ids, scores, lengths, _ = self._lists
+        for place, length in enumerate(lengths.tolist()):
+            _cut(ids[place], scores[place], length, self._count)
+        return ids[:, : self._count], scores[:, : self._count]
+
+
+@kernel
+def _offer(
+    peers: np.ndarray,
+    places: np.ndarray,
+    others: np.ndarray,
+    similarity: np.ndarray,
+    common: np.ndarray,
+    count: int,
+    ids: np.ndarray,
+    scores: np.ndarray,
+    lengths: np.ndarray,
+    floors: np.ndarray,
+) -> None:
+    theirs, room = common[others], np.uint64(ids.shape[1])
+    for row, place in enumerate(places):
+        peer, length, floor = peers[place], np.uint64(lengths[place]), floors[place]
+        own, offered, kept_ids, kept = common[peer], similarity[row], ids[place], scores[place]
+        for column in range(len(others)):
+            score = offered[column] - own * theirs[column]
+            kept_ids[length], kept[length] = others[column], score
+            length += np.uint64((score > floor) & (others[column] != peer))
+            if length == room:
+                floor, length = _cut(kept_ids, kept, int(room), count), np.uint64(count)
+        lengths[place], floors[place] = length, floor
+
+
+@kernel
+def _cut(ids: np.ndarray, scores: np.ndarray, length: int, count: int) -> float:
+    """Move the best to the front, in order, and return the score that a newcomer must beat."""
+    chosen = best(scores[:length], count)
+    best_ids, best_scores, floor = ids[chosen], scores[chosen], np.float32(np.inf)
+    for place in range(count):
+        ids[place] = best_ids[place] if chosen[place] >= 0 else -1
+        scores[place] = floor = best_scores[place] if chosen[place] >= 0 else np.float32(-np.inf)
+    return floor  # type: ignore[return-value]
+
+
 @inline
 def _key(score: float) -> int:
     """A whole number that sorts as the score does. Both zeros get the same."""

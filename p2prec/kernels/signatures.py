@@ -85,6 +85,30 @@ def _row(signatures: np.ndarray, index: int) -> Any:
 
 
 @kernel
+def majority(signatures: np.ndarray) -> np.ndarray:
+    """The packed bits that most of a stack have. A tie goes to the first."""
+    count, words = signatures.shape
+    # Each bit has a binary counter, one row a digit, which passes half exactly when it overflows.
+    digits = 1
+    while 1 << digits <= count:
+        digits += 1
+    counters, most = np.zeros((digits, words), np.uint64), np.zeros(words, np.uint64)
+    for digit in range(digits):
+        if ((1 << digits) - (count // 2 + 1)) >> digit & 1:
+            counters[digit] = ~np.uint64(0)
+    carry = np.empty(words, np.uint64)
+    for row in range(count | 1):
+        for word in range(words):
+            carry[word] = signatures[row % count, word]
+        for counter in counters:
+            for word in range(words):
+                bit = counter[word]
+                counter[word], carry[word] = bit ^ carry[word], bit & carry[word]
+        most |= carry
+    return most
+
+
+@kernel
 def equal_shares(some: np.ndarray, everyone: np.ndarray) -> np.ndarray:
     """The share of positions at which two signatures agree."""
     length = some.shape[1]

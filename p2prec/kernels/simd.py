@@ -22,7 +22,7 @@ LANES = 16
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compiled at its first call with each signature, and kept on disk."""
-    compiled = numba.njit(error_model="numpy")(function)
+    compiled = numba.njit(error_model="numpy", nogil=True)(function)
     compiled._cache = KernelCache(function)
     return compiled
 

@@ -11,11 +11,10 @@ class PackedSigns(NeighborRule):
         return kernels.signatures.sign_cosines(some, everyone)
 
     def centre(self, signatures: np.ndarray) -> np.ndarray:
-        ones = np.unpackbits(signatures.view(np.uint8), axis=1).sum(axis=0, dtype=np.int32)
-        # With the first counted once more, there are no ties.
-        if len(signatures) % 2 == 0:
-            ones += np.unpackbits(signatures[0].view(np.uint8))
-        return pack(ones > len(signatures) // 2)
+        return kernels.signatures.majority(np.ascontiguousarray(signatures))
+
+    def compares_pairwise(self) -> bool:
+        return not self.overrides(PackedSigns.similarity)
 
 
 def pack(bits: np.ndarray) -> np.ndarray:

@@ -9,7 +9,6 @@ from pydantic import Field, field_validator
 
 from p2prec import kernels
 from p2prec.interfaces import Candidates, Profile, Roster
-from p2prec.interfaces.neighbor_rule import nearest
 from p2prec.neighbors.base import PackedSigns, pack
 
 _PANEL = 256
@@ -54,20 +53,21 @@ class HistoryHash(PackedSigns):
             buckets, weights = buckets[items], weights[items]
         return pack(kernels.signatures.hadamard(buckets, weights, self.bits) > 0)
 
-    def candidates(self, roster: Roster, count: int) -> Candidates:
-        signatures, listed = roster.signatures, min(roster.listed, count)
+    def hashes_history_only(self) -> bool:
+        return not self.overrides(HistoryHash.signature)
+
+    def common(self, signatures: np.ndarray) -> np.ndarray:
+        """(peers,): the product for two is what they share merely as each is like everyone."""
         panel = signatures[:: -(-len(signatures) // _PANEL)]
         typical = self.similarity(panel, signatures).mean(axis=0).clip(min=0)
-        # What two peers share merely because each is like everyone, as in a rank-one model.
-        common = typical * np.sqrt(self.centring / max(typical.mean(), 1e-6), dtype=np.float32)
+        return typical * np.sqrt(self.centring / max(typical.mean(), 1e-6), dtype=np.float32)
 
-        def centred(some: slice) -> np.ndarray:
-            return self.similarity(signatures[some], signatures) - common[some, None] * common
-
+    def candidates(self, roster: Roster, count: int) -> Candidates:
+        signatures, listed = roster.signatures, min(roster.listed, count)
         # In a small population a full pool would reach peers with nothing in common.
         pool = max(min(round(self.pool * listed), len(signatures) // 10), listed)
         depth = max(pool, count)
-        ranked = nearest(len(signatures), centred, depth)
+        ranked = roster.search.nearest(self, signatures, depth, self.common(signatures))
         # So would ranks whose similarity is the hash's own noise, which sparse data soon reaches.
         likes = (ranked.similarity > _SIGNIFICANT / self.bits**0.5).sum(axis=1)
         pools, which = np.unique(likes.clip(listed, pool), return_inverse=True)

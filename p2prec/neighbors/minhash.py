@@ -40,6 +40,9 @@ class MinHash(NeighborRule):
         commonest = torch.from_numpy(signatures.astype(np.int64)).mode(dim=0).values
         return commonest.numpy().astype(np.uint32)
 
+    def compares_pairwise(self) -> bool:
+        return not self.overrides(MinHash.similarity)
+
 
 @lru_cache(maxsize=1)
 def _empty(permutations: int, seed: int) -> Any:

@@ -1,16 +1,18 @@
-"""The coordinator: signatures in, lists of senders out. It remembers nothing."""
+"""The coordinator: signatures in, lists of senders out. What it keeps only saves time."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from p2prec.interfaces import Candidates, Defense, Roster
 from p2prec.interfaces.method import Hook
+from p2prec.interfaces.search import Search
 from p2prec.protocol.setup import Setup
 from p2prec.receipts import Receipts
 from p2prec.runtime.cluster import ObjectStore, Ref
+from p2prec.runtime.machine import cores
 from p2prec.streams import stream
 
 
@@ -34,11 +36,13 @@ class Coordinator:
         count: int,
         spares: int,
         refresh_every: int,
+        compared: int | Literal["all"] | None,
         edges: np.ndarray | None,
     ) -> None:
         self._objects, self._setup, self._edges = objects, setup, edges
         self._count, self._refresh_every = count, refresh_every
         self._width = min(count + spares, setup.peers)
+        self._search = Search(compared, cores())
 
     def assign(
         self, round: int, signatures: list[Ref[Signatures | None]]
@@ -53,7 +57,7 @@ class Coordinator:
                 wanted = min(max([self._width, *(count * d.depth for d in limits)]), len(peers) - 1)
                 rng = stream(setup.seed, "coordinator", round=round)
                 refresh = (round - 1) // self._refresh_every
-                roster = Roster(peers, values, rng, self._edges, count, refresh)
+                roster = Roster(peers, values, rng, self._edges, count, refresh, self._search)
                 found = _checked(setup.rule.candidates(roster, wanted), len(peers))
             senders[peers] = self._by_id(found, peers)
             for defense in limits:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from time import perf_counter
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -39,6 +39,9 @@ class NeighborChoice(Choice[NeighborRule]):
 
     spares: int = Field(50, ge=0)
     """Further candidates, which replace the neighbours that a defense refuses."""
+
+    compared: Annotated[int, Field(ge=1)] | Literal["all"] | None = None
+    """With how many others the search compares a peer. Unset: all, or 24,000 past 32,768 users."""
 
     accept_unlisted: bool = True
     """Whether a peer also takes messages from senders outside its list."""
@@ -122,7 +125,7 @@ class Exchange(Topology[NeighborChoice, "PeerHost"]):
             start(place.node, "Users", PeerHost, own, *self.host_arguments(host))
             for host, place in enumerate(self.places)
         ]
-        search = own.count, own.spares, own.refresh_every, self.population.edges
+        search = own.count, own.spares, own.refresh_every, own.compared, self.population.edges
         self.coordinator = start(
             self.places[0].node, "Coordinator", Coordinator, self.setup, *search
         )

@@ -46,6 +46,7 @@ class Learner:
         self.memory: dict[str, dict] = {}
         self.tables: dict[str, ItemStore] = {}
         self.round = 0
+        self._signature: np.ndarray | None = None
         self.generators: dict[str, np.random.Generator] = {}
         self.broken = False
         """Whether it has met unsound values. It goes on, as far as its methods can."""
@@ -145,6 +146,8 @@ class Learner:
         def score(items: torch.Tensor) -> torch.Tensor:
             return self.scores(self.encode(self.history, self.user.tensor), items)
 
+        if made_up is None and self._signature is not None:
+            return self._signature.copy()
         rule, key = self.setup.rule, stream_key(self.setup.seed, "signatures")
         profile = Profile(self.parameters.table, start, score, key, self.history)
         if made_up is not None:
@@ -154,6 +157,8 @@ class Learner:
             if signature.dtype.kind == "f" and not np.isfinite(signature).all():
                 self.break_down(rule, "its signature holds NaN or infinity.")
                 return np.zeros_like(signature)
+            if made_up is None and rule.hashes_history_only():
+                self._signature = signature.copy()
         return signature
 
     def digest(self, with_parameters: bool) -> bytes:
