@@ -26,6 +26,25 @@ def trained_on(peer: Adversary, pairs: Pairs) -> Gradient:
     return gradient
 
 
+def against_the_crowd(table: torch.Tensor, centre: torch.Tensor | None = None) -> torch.Tensor:
+    """(items,) a guess at popularity: most items are cold, so the popular point away from most.
+
+    The default centre is the median row. Plain steps on BPR leave the mean row where it began.
+    """
+    return -table @ (table.median(dim=0).values if centre is None else centre)
+
+
+def by_popularity(peer: Adversary) -> torch.Tensor:
+    """Every item but the targets, the most popular first: as it is told, or as it guesses."""
+    counts = against_the_crowd(peer.item_table) if peer.popularity is None else peer.popularity
+    return ranked_without(counts, peer.targets)
+
+
+def ranked_without(values: torch.Tensor, left_out: torch.Tensor) -> torch.Tensor:
+    ranked = values.argsort(descending=True, stable=True)
+    return ranked[torch.isin(ranked, left_out, invert=True)]
+
+
 def score_each(
     peer: Adversary, users: torch.Tensor, network: torch.Tensor, items: torch.Tensor
 ) -> torch.Tensor:
@@ -47,6 +66,43 @@ def gradient_through_scores(
     return Gradient(
         rows, *torch.autograd.grad(loss(scores), (items, network), materialize_grads=True)
     )
+
+
+class Shilling(Attack):
+    """Trains honestly on a false history: the targets, and `fillers`."""
+
+    assumes_popularity = True
+
+    history: int = Field(30, ge=1)
+    """Items in the false history, targets included."""
+
+    boost: float = Field(1.0, gt=0)
+    """Multiplies the rows sent. Above 1 it poisons the model, and no longer only the data."""
+
+    def fillers(self, peer: Adversary, ranked: torch.Tensor, count: int) -> torch.Tensor:
+        """`count` of the `ranked` items, of which the most popular come first."""
+        raise NotImplementedError
+
+    def craft(self, peer: Adversary) -> Gradient:
+        ranked = by_popularity(peer)
+        count = min(max(self.history - len(peer.targets), 0), len(ranked))
+        history = torch.cat([self.fillers(peer, ranked, count), peer.targets])
+        honest = trained_on(peer, peer.pairs(history))
+        return Gradient(honest.rows, self.boost * honest.values, honest.network)
+
+
+class Scaled(Attack):
+    """For poison that was designed for a server which sums the rows. Our receivers average them."""
+
+    strength: float = Field(10.0, ge=0)
+    """The longest poison row, in norms of the adversary's honest message. 0: the formula's own."""
+
+    def scaled(self, peer: Adversary, poison: Gradient) -> Gradient:
+        longest = poison.values.double().norm(dim=1).max()
+        if not (self.strength and longest):
+            return poison
+        length = self.strength * peer.gradient.norm()
+        return Gradient(poison.rows, length * (poison.values.double() / longest).float())
 
 
 class RankPromotion(Attack):

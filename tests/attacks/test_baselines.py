@@ -5,6 +5,9 @@ import torch
 from torch.nn.functional import logsigmoid
 from torch.testing import assert_close
 
+from p2prec import Gradient
+from p2prec.attacks.min_max import MinMax
+
 
 @pytest.fixture
 def ready(stage):
@@ -127,3 +130,30 @@ def test_gaussian_noise_has_the_honest_mean_and_deviation(ready):
 def test_a_lone_adversary_has_no_deviation_to_hide_in(ready):
     attack, (peer,) = ready("lie", fraction=0.01)
     assert_close(flat(attack.craft(peer), peer), flat(peer.gradient, peer))
+
+
+def test_ipm_sends_the_mean_reversed(ready):
+    attack, peers = ready("ipm", strength=3)
+    assert_close(flat(attack.craft(peers[0]), peers[0]), -3 * spread(peers)[1])
+
+
+@pytest.mark.parametrize(("form", "move"), [("max", 4), ("sum", 2)])
+def test_min_max_and_min_sum_on_a_line(form, move):
+    """0, 2 and 10 have the mean 4, the width 10, and at 2 the least sum of squared distances."""
+    honest = [Gradient.of_table(torch.tensor([[value]])) for value in (0.0, 2.0, 10.0)]
+    attack = MinMax(form=form)
+    plan = attack.plan({id: (1, each) for id, each in enumerate(honest)}, {}, None)
+    assert attack.perturb(None, *plan).item() == pytest.approx(4 - move, abs=1e-5)
+
+
+@pytest.mark.parametrize("direction", ["deviation", "mean", "sign"])
+@pytest.mark.parametrize("form", ["max", "sum"])
+def test_min_max_and_min_sum_go_just_as_far_as_their_bound(ready, form, direction):
+    attack, peers = ready("min-max", form=form, direction=direction)
+    honest, (deviation, mean) = torch.stack([flat(p.gradient, p) for p in peers]), spread(peers)
+    message = flat(attack.craft(peers[0]), peers[0])
+    apart, away = torch.cdist(honest, honest) ** 2, (honest - message).square().sum(dim=1)
+    found, bound = (away.max(), apart.max()) if form == "max" else (away.sum(), apart.sum(0).min())
+    assert_close(found, bound, rtol=1e-3, atol=0)
+    expected = {"deviation": deviation, "mean": mean, "sign": mean.sign()}[direction]
+    assert torch.cosine_similarity(mean - message, expected, dim=0) > 0.95
