@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from p2prec.kernels import adam as adam
     from p2prec.kernels import blocks as blocks
     from p2prec.kernels import budget as budget
+    from p2prec.kernels import bulyan as bulyan
     from p2prec.kernels import by_item as by_item
     from p2prec.kernels import contrastive as contrastive
     from p2prec.kernels import dropout as dropout

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -129,6 +130,28 @@ class Inbox:
         dense = Gradient(torch.from_numpy(places).long(), gradient.values).dense(len(present))
         return torch.from_numpy(kernels.fan_in.dot_each(as_array(dense, np.float32), *batch))
 
+    def network_dot(self, gradient: Gradient) -> torch.Tensor:
+        """The inner product of each sender's network gradient with that of `gradient`."""
+        network, size = as_array(gradient.network, np.float32), self._all.format.network
+        if network.shape not in ((0,), (size,)):
+            raise ValueError(f"The network has {size} weights, not {network.shape}.")
+        # As messages of one wide row, that of item 0.
+        item, ones = np.zeros(1, np.int32), np.ones(len(self), np.int64)
+        where = ones * item.ctypes.data, self._all.network_at[self._numbers], ones
+        scales = self._network_scales, _NO_SCALES, self._all.kind
+        return torch.from_numpy(kernels.fan_in.dot_each(network[None], *where, *scales))
+
+    def distances_to(self, gradient: Gradient, network: bool = False) -> torch.Tensor:
+        """From each sender's item gradient to `gradient`, whose rows must be distinct.
+
+        With `network`, between whole messages.
+        """
+        squares = np.square(self.norms(network).numpy(), dtype=np.float64) + gradient.norm() ** 2
+        squares -= 2 * self.dot(gradient).numpy()
+        if network:
+            squares += float(gradient.network.norm()) ** 2 - 2 * self.network_dot(gradient).numpy()
+        return torch.from_numpy(np.sqrt(squares.clip(min=0)).astype(np.float32))
+
     def at(self, rows: torch.Tensor) -> torch.Tensor:
         """(senders, len(rows), dim): each sender's values at the given items."""
         present, wanted, batch = self._renumbered(rows)
@@ -194,6 +217,12 @@ class Inbox:
         factors = shrinkage(self.network_norms(), limit).numpy()
         return replace(self, _network_scales=self._network_scales * factors)
 
+    def without_network(self) -> Inbox:
+        """The item gradients alone, on which every rule is quicker."""
+        items_only = copy(self._all)
+        items_only.format = items_only.format._replace(network=0)
+        return replace(self, _all=items_only, _network_scales=np.zeros(len(self), np.float32))
+
     def mean(self) -> Gradient:
         """The weighted mean. A row that a sender did not touch counts as zero."""
         items, dim, network_size, _ = self._all.format
@@ -225,6 +254,19 @@ class Inbox:
     def nearest_to_mean(self, touched_only: bool = False) -> Gradient:
         """For each item, and for the network, the one received gradient closest to their mean."""
         return self.voting()._vote(kernels.by_item.nearest_to_mean, touched_only)
+
+    def around_median(self, drop: int) -> Gradient:
+        """Per coordinate, the plain mean without the `drop` values furthest from the median."""
+        voting = self.voting()
+        if not 0 <= drop < max(len(voting), 1):
+            raise ValueError(f"Cannot drop {drop} of {len(voting)} values: one must be left.")
+        return voting._vote(kernels.bulyan.around_median, int(drop))
+
+    def bulyan_by_item(self, share: float) -> Gradient:
+        """Bulyan for each item among the senders that touched it, `share` of them hostile."""
+        if not 0 <= share <= 1:
+            raise ValueError(f"The hostile share must be from 0 to 1, not {share}.")
+        return self.voting()._vote(kernels.bulyan.by_item, float(share))
 
     def _vote(self, rule: Callable[..., None], *settings: object) -> Gradient:
         (rows, by_item), (_, dim, network_size, _) = self._item_groups(), self._all.format

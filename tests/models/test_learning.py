@@ -26,9 +26,11 @@ SASREC = {"name": "sasrec", "dim": 16, "length": 12, "blocks": 1}
     [
         pytest.param(PEERS | {"model": "ncf"}, id="ncf, peers"),
         pytest.param(PEERS | {"model": "mf"}, id="mf, peers"),
+        pytest.param(PEERS | {"model": "lightgcn"}, id="lightgcn, peers"),
         pytest.param(PEERS | {"model": SASREC, "data.split": "last"}, id="sasrec, peers"),
         pytest.param(SERVER | {"model": "ncf", "rounds": 120}, id="ncf, server"),
         pytest.param(SERVER | {"model": "mf"}, id="mf, server"),
+        pytest.param(SERVER | {"model": "lightgcn"}, id="lightgcn, server"),
         pytest.param(SERVER | {"model": SASREC}, id="sasrec, server"),
     ],
 )
