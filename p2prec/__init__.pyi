@@ -1,9 +1,14 @@
 from . import testing as testing
 from .api import estimate as estimate
+from .api import evaluate as evaluate
 from .api import inspect as inspect
+from .api import pack as pack
+from .api import peer as peer
 from .api import resume as resume
 from .api import run as run
 from .api import sweep as sweep
+from .api import tune as tune
+from .api import verify as verify
 from .cli.bar import Bar as Bar
 from .errors import InputError as InputError
 from .errors import RunError as RunError

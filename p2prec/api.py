@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from p2prec.config.defaults import as_it_ran, merged
-from p2prec.config.grid import Cell, expand
-from p2prec.config.parsing import labels, nested, parse, read_config
+from p2prec.config.grid import Grid
+from p2prec.config.parsing import labels, nested, parse, parse_scoring, read_config
 from p2prec.config.spec import Spec
 from p2prec.errors import InputError, RunError
 from p2prec.experiment.progress import Progress
@@ -19,7 +19,10 @@ from p2prec.results.result import Result
 from p2prec.runtime.machine import refuse_windows
 
 if TYPE_CHECKING:
+    from p2prec.experiment.final_state import FinalPeer
     from p2prec.experiment.sweeping import CellStatus
+    from p2prec.experiment.tuning import Tuning
+    from p2prec.experiment.verifying import Verdict
 
 Source = Mapping[str, Any] | str | os.PathLike | None
 
@@ -73,7 +76,7 @@ def sweep(
     **settings: Any,
 ) -> list[CellStatus]:
     """Run every cell of a grid that is not yet done in `out`. `settings` override its base."""
-    cells, folder = _cells(grid, settings), _destination(out)
+    cells, folder = _grid(grid, settings).cells(), _destination(out)
     from p2prec.experiment import sweeping
 
     return sweeping.sweep(cells, folder, shard, _watcher(progress))
@@ -83,10 +86,104 @@ def estimate(
     grid: Source, out: str | os.PathLike, *, shard: tuple[int, int] = (1, 1), **settings: Any
 ) -> list[CellStatus]:
     """What `sweep` would run, with each cell's time and memory. Nothing is written."""
-    cells = _cells(grid, settings)
+    cells = _grid(grid, settings).cells()
     from p2prec.experiment import sweeping
 
     return sweeping.estimate(cells, Path(out), shard)
+
+
+def tune(
+    grid: Source,
+    out: str | os.PathLike,
+    *,
+    objective: str | None = None,
+    repeats: int | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Tuning:
+    """Choose among a grid's values on validation items, and write the grid to report on.
+
+    `objective` is a metric to raise, or with a leading minus to lower. `repeats` is the number of
+    seeds to tune on; unset, as many as the grid has. `settings` override the grid's base.
+    """
+    if repeats is not None and not (isinstance(repeats, int) and 1 <= repeats <= 100):
+        raise InputError(f"repeats cannot be {repeats!r}: give a whole number from 1 to 100.")
+    read, folder = _grid(grid, settings), _destination(out)
+    from p2prec.experiment import tuning
+
+    return tuning.tune(read, folder, objective, repeats, _watcher(progress))
+
+
+def evaluate(
+    folder: str | os.PathLike, config: Mapping[str, Any] | None = None, /, **settings: Any
+) -> list[Result]:
+    """Score a finished run, or each of a sweep, again, and add the figures to its summary.
+
+    The settings are `evaluation.k`, `sampled`, `groups` and `metrics`. Nothing is trained, no data
+    is read, and no plug-in is loaded but the metrics named here.
+    """
+    asked, plugins = parse_scoring(merged(nested(config or {}), nested(settings)))
+    from p2prec.results.reporting.finding import find_runs
+    from p2prec.results.rescoring import rescore
+
+    runs = find_runs(Path(folder))
+    if not (done := list(dict.fromkeys(run.folder for run in runs if run.state == "done"))):
+        raise InputError(f"{folder} holds no finished run. Finish its sweep first.")
+    for path in done:
+        rescore(RunFolder(path), asked, plugins)
+    return list(map(Result.open, done))
+
+
+def peer(run: Result | str | os.PathLike, id: str | int) -> FinalPeer:
+    """One peer of a run with `evaluation.keep_state`. This loads the run's data and methods."""
+    from p2prec.experiment import final_state, running
+
+    path = run.folder if isinstance(run, Result) else Result.open(Path(run)).folder
+    if path is None:
+        raise InputError("This run was not kept. Give it an `out`, and evaluation.keep_state.")
+    state = final_state.find(RunFolder(path))
+    return final_state.open_peer(running.plan_of(RunFolder(path)), state, str(id))
+
+
+def pack(
+    folder: str | os.PathLike, out: str | os.PathLike | None = None, *, with_data: bool = False
+) -> Path:
+    """Write a run or a sweep as one zip file for reviewers, by default beside `folder`."""
+    from p2prec.experiment import packing
+    from p2prec.results.reporting.finding import find_runs
+
+    runs = find_runs(Path(folder))
+    archive = _destination(out or f"{Path(folder).resolve()}.zip")
+    packing.pack(runs, archive, with_data)
+    return archive
+
+
+def verify(
+    archive: str | os.PathLike,
+    *,
+    cells: str | Sequence[str] = (),
+    data: str | os.PathLike | None = None,
+    tolerance: float = 0.01,
+    actors: int | str = "auto",
+    confirm: Callable[[], object] = lambda: None,
+    progress: Progress | None = None,
+) -> list[Verdict]:
+    """Rerun cells of what `pack` wrote, packed or unpacked, and compare. It runs the author's code.
+
+    `cells` are the beginnings of their names, or patterns; unset, all. `data` is your copy of the
+    data. `confirm` is called after the warning and before any of that code; it may raise.
+    """
+    refuse_windows()
+    if data is not None and not Path(data).exists():
+        raise InputError(f"{data} does not exist. Check the path given as the data.")
+    if not tolerance >= 0:
+        raise InputError(f"tolerance cannot be {tolerance}: it must be at least 0.")
+    from p2prec.experiment import verifying
+
+    patterns, own = [cells] if isinstance(cells, str) else cells, Path(data) if data else None
+    return verifying.verify(
+        Path(archive), patterns, own, {"actors": actors}, tolerance, confirm, _watcher(progress)
+    )
 
 
 def _gather(config: Source, settings: Mapping[str, Any]) -> tuple[Spec, object | None]:
@@ -114,7 +211,7 @@ def _is_frame(value: object) -> bool:
     return hasattr(type(value), "columns")
 
 
-def _cells(grid: Source, settings: Mapping[str, Any]) -> list[Cell]:
+def _grid(grid: Source, settings: Mapping[str, Any]) -> Grid:
     refuse_windows()
     if not isinstance(grid, Mapping | str | os.PathLike | None):
         raise InputError("The grid must be a dict or the path of a TOML file.")
@@ -122,7 +219,7 @@ def _cells(grid: Source, settings: Mapping[str, Any]) -> list[Cell]:
         isinstance(grid, Mapping) and _is_frame(grid.get("data"))
     ):
         raise InputError("A sweep reads its data from a file. Save the DataFrame as Parquet.")
-    return expand(grid, nested(settings))
+    return Grid.read(grid, nested(settings))
 
 
 def _watcher(progress: Progress | None) -> Progress:

@@ -12,9 +12,9 @@ from time import perf_counter
 from typing import Any
 
 from p2prec.config.catalog import find, label, section_of
+from p2prec.config.classes import reference_to
 from p2prec.config.defaults import merged
 from p2prec.config.parsing import nested, parse
-from p2prec.config.plugins import reference_to
 from p2prec.config.spec import PROTOCOLS, ignored
 from p2prec.errors import InputError, RunError
 from p2prec.experiment.driver import Driver

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import shlex
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from tabulate import tabulate
@@ -11,9 +14,12 @@ from p2prec.results.reporting.text import WRECKED, printable, wreckage
 
 if TYPE_CHECKING:
     from p2prec.experiment.sweeping import CellStatus
+    from p2prec.experiment.tuning import Tuning
+    from p2prec.experiment.verifying import Verdict
     from p2prec.results.result import Result
 
 
+_MOST_TARGETS = 10
 _STORY = {
     ("none", "none"): "clean",
     ("pamn", "none"): "attacked (pamn)",
@@ -43,19 +49,28 @@ def _table(rows: list[list[Any]], left: int = 1) -> str:
 
 
 def _heading(summary: dict[str, Any]) -> str:
+    hostile = "fake" if summary.get("accounts") == "fake" else "compromised"
+    known = "".join(f"; the attacker {each}" for each in summary.get("knowledge", ()))
     return (
         f"{summary['data']['name']}: {summary['users']:,} users, {summary['items']:,} items, "
-        f"{len(summary['adversaries']):,} compromised, target {', '.join(summary['targets'])}"
+        f"{len(summary['adversaries']):,} {hostile}, target {', '.join(summary['targets'])}{known}"
     )
 
 
 def _scores(rows: dict[str, dict[str, float]]) -> str:
-    names = list(next(iter(rows.values())))
-    body = [
-        [label, *(f"{scores[name]:.4f}" if name in scores else "" for name in names)]
-        for label, scores in rows.items()
-    ]
-    return _table([["", *names], *body])
+    """A table for each length of list."""
+    by_length = defaultdict(list)
+    for name in dict.fromkeys(name for scores in rows.values() for name in scores):
+        by_length[name.partition("@")[2]].append(name)
+    blocks = []
+    for names in by_length.values():
+        body = [[label, *_figures(scores, names)] for label, scores in rows.items()]
+        blocks.append(_table([["", *names], *body]))
+    return "\n\n".join(blocks)
+
+
+def _figures(scores: dict[str, float], names: Iterable[str]) -> list[str]:
+    return [f"{scores[name]:.4f}" if name in scores else "" for name in names]
 
 
 def result(run: Result) -> str:
@@ -63,11 +78,23 @@ def result(run: Result) -> str:
     if summary["reported_round"] != summary["rounds"]:
         best = f"round {summary['reported_round']} (best validation)"
         rows = {best: run.metrics, "last round": summary["last_round"]}
-    if summary["validation"]:
-        rows["on validation items"] = summary["validation"]
-    said = [_heading(summary), "", _scores(rows | {"most popular": run.popular}), ""]
+    rows["on validation items"] = summary["validation"]
+    groups = {
+        f"  {name} ({own['users']:,} users)": {k: v for k, v in own.items() if k != "users"}
+        for name, own in summary.get("groups", {}).items()
+    }
+    # Groups stand under the row that they divide.
+    first, *others = [(label, scores) for label, scores in rows.items() if scores]
+    rows = dict([first, *groups.items(), *others])
+    rows["most popular"] = run.popular or summary["popular_validation"]
+    said = [_heading(summary), "", _scores(rows), ""]
     if mark := wreckage(summary.get("wrecked")):
         said[-1:] = [f"{mark}. {WRECKED}", ""]
+    for item, own in list(summary.get("per_target", {}).items())[:_MOST_TARGETS]:
+        shown = [f"{k} {v:.4f}" if k != "rank" else f"mean rank {v:,.1f}" for k, v in own.items()]
+        said.append(printable(f"Target {item}: {', '.join(shown) or 'every user has it'}."))
+    if summary.get("reach"):
+        said.append(f"Adversaries' messages reached {summary['reach']:.1%} of the benign peers.")
     detection = "Detection (format 1)" if summary["format"] == 1 else "Detection"
     for title, key in (detection, "detection"), ("Measurements", "measurements"):
         found = summary.get(key) or {}
@@ -86,13 +113,44 @@ def result(run: Result) -> str:
 def side_by_side(runs: list[Result]) -> str:
     found = {(run.summary["attack"], run.summary["defense"]): run.summary for run in runs}
     story = {label: found[pairing] for pairing, label in _STORY.items()}
-    rows = {label: summary["metrics"] for label, summary in story.items()}
-    header, *body = _scores(rows | {"most popular": runs[0].popular}).splitlines()
+    rows = {label: summary["metrics"] or summary["validation"] for label, summary in story.items()}
+    popular = runs[0].popular or runs[0].summary["popular_validation"]
+    first, *others = _scores(rows | {"most popular": popular}).split("\n\n")
+    header, *body = first.splitlines()
     marks = [wreckage(summary.get("wrecked")) for summary in story.values()]
     body = [f"{row}  {mark}".rstrip() for row, mark in zip(body, [*marks, ""], strict=True)]
     notes = ["er is the share of benign users whose list holds the attacker's target."]
     notes += [WRECKED] if any(marks) else []
-    return lines(_heading(runs[0].summary), "", header, *body, "", *notes)
+    return lines(
+        _heading(runs[0].summary), "", header, *body, "", *(f"{each}\n" for each in others), *notes
+    )
+
+
+def cells(runs: list[Result]) -> str:
+    rows = {}
+    for run in runs:
+        marks = wreckage(run.summary["wrecked"]), "validation" * (not run.metrics)
+        name = ", ".join(filter(None, [run.folder.name if run.folder else "", *marks]))
+        rows[name] = run.metrics or run.summary["validation"]
+    return _scores(rows)
+
+
+def tuning(found: Tuning) -> str:
+    scores = next((each.scores for each in found.candidates if each.scores), {})
+    names = [name for name in scores if name.startswith(("recall@", "er@"))][:2]
+    rows = [["", "method", "values", "worst case", "objective", *names]]
+    for each in found.candidates:
+        values = ", ".join(f"{key}={value}" for key, value in each.values.items())
+        objective = "" if each.objective is None else f"{each.objective:.4f}"
+        words = "*" * each.chosen, each.method, values, each.case, objective
+        rows.append([*words, *_figures(each.scores, names)])
+    following = f"*: chosen. Next: p2prec sweep {shlex.quote(str(found.config))} --out DIR"
+    return lines(textwrap.fill(found.about, 100), "", _table(rows, 4), "", following)
+
+
+def verdicts(found: list[Verdict]) -> str:
+    held = f"{sum(each.holds for each in found)} of {len(found)} cells verified."
+    return lines(_table([list(each) for each in found], 3), held)
 
 
 def tally(runs: list[CellStatus]) -> str:

@@ -157,13 +157,56 @@ def sweep(
         runs = p2prec.estimate(grid, out, **options)
         print(display.estimates(runs))
         return int(any(each.state == "failed" for each in runs))
-    try:
+    with _repeatable():
         runs = p2prec.sweep(grid, out, progress=p2prec.Bar(), **options)
-    except KeyboardInterrupt as stop:
-        stop.add_note(f"To continue: {shlex.join(['p2prec', *sys.argv[1:]])}")
-        raise
     print(f"{display.tally(runs)}. Next: p2prec report {shlex.quote(out)}")
     return int(any(each.state in ("failed", "busy") for each in runs))
+
+
+@app.command()
+def tune(
+    context: typer.Context,
+    grid: Annotated[str, Argument(metavar="GRID.toml")],
+    out: Annotated[str, Option(metavar="DIR", help="Finished cells here are kept.")],
+    objective: Annotated[
+        Text,
+        Option(metavar="METRIC", help="To raise; -METRIC to lower. Unset: recall * (1 - er)."),
+    ] = None,
+    repeats: Annotated[
+        int | None, Option(metavar="N", help="Seeds to tune on. Unset: as many as the grid has.")
+    ] = None,
+    data: Data = None,
+    actors: Actors = None,
+    address: Address = None,
+    assignments: Assignments = None,
+) -> int:
+    """Choose settings without a look at test items."""
+    with _repeatable(), redirect_stdout(sys.stderr):
+        options = {"objective": objective, "repeats": repeats, **_settings(context)}
+        found = p2prec.tune(grid, out, progress=p2prec.Bar(), **options)
+    print(display.tuning(found))
+    return int(any(each.state == "failed" for each in found.runs))
+
+
+@app.command()
+def evaluate(
+    context: typer.Context,
+    folder: Annotated[Path, Argument(metavar="DIR")],
+    assignments: Assignments = None,
+    as_json: Json = False,
+) -> None:
+    """Score a finished run or sweep again.
+
+    --set takes evaluation.k, evaluation.metrics, evaluation.sampled and evaluation.groups.NAME.
+    """
+    with redirect_stdout(sys.stderr):
+        runs = p2prec.evaluate(folder, _settings(context))
+    if len(runs) == 1 and runs[0].folder == folder:
+        print(json.dumps(runs[0].summary, indent=2) if as_json else display.result(runs[0]))
+    elif as_json:
+        print(json.dumps([{"folder": str(run.folder), **run.summary} for run in runs], indent=2))
+    else:
+        print(display.cells(runs), f"Next: p2prec report {shlex.quote(str(folder))}", sep="\n")
 
 
 @app.command()
@@ -190,6 +233,56 @@ def report(
         folder, out, compare=compare, names=names, spread=spread, digits=digits, width=width
     )
     print(display.lines(written.text, f"Tables, figures and the page: {written.page}"))
+
+
+@app.command()
+def pack(
+    folder: Annotated[str, Argument(metavar="DIR")],
+    out: Annotated[Text, Option(metavar="FILE.zip", help="Unset: DIR.zip.")] = None,
+    with_data: Annotated[
+        bool, Option("--with-data", help="Add the data, and each user's split and lists.")
+    ] = False,
+) -> None:
+    """Make one archive for reviewers."""
+    archive = p2prec.pack(folder, out, with_data=with_data)
+    size, data = archive.stat().st_size / 1000, "with" if with_data else "without"
+    print(display.lines(f"{archive}: {size:,.0f} kB, {data} the data."))
+
+
+@app.command()
+def verify(
+    archive: Annotated[str, Argument(metavar="FILE.zip|DIR")],
+    cell: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="The start of a cell's name; may be repeated. Unset: all."),
+    ] = None,
+    data: Annotated[Text, Option(metavar="PATH", help="Your copy, if it holds none.")] = None,
+    tolerance: Annotated[
+        float, Option(metavar="X", help="For scores, where the digests differ.")
+    ] = 0.01,
+    actors: Actors = None,
+    yes: Annotated[bool, Option("--yes", help="Do not ask before running its code.")] = False,
+) -> int:
+    """Rerun an archive's cells and compare. It runs the author's code."""
+
+    def confirm() -> None:
+        if sys.stdin.isatty() and not yes:
+            print("Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+                raise KeyboardInterrupt
+
+    with redirect_stdout(sys.stderr):
+        verdicts = p2prec.verify(
+            archive,
+            cells=cell or (),
+            data=data,
+            tolerance=tolerance,
+            actors=actors or "auto",
+            confirm=confirm,
+            progress=p2prec.Bar(),
+        )
+    print(display.verdicts(verdicts))
+    return int(not all(each.holds for each in verdicts))
 
 
 # A user's id may start with a minus.
@@ -279,6 +372,15 @@ def _resumable(folder: Path) -> Iterator[None]:
         needed = "config.toml" if isinstance(stop, KeyboardInterrupt) else "checkpoints/round-*"
         if any(folder.glob(needed)):
             stop.add_note(f"To continue: p2prec resume {shlex.quote(str(folder))}")
+        raise
+
+
+@contextmanager
+def _repeatable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt as stop:
+        stop.add_note(f"To continue: {shlex.join(['p2prec', *sys.argv[1:]])}")
         raise
 
 

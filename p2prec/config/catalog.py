@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from pydantic import PydanticUserError
 
 from p2prec import attacks, defenses, models, neighbors
+from p2prec.config.classes import is_live, read_plugin
 from p2prec.config.plugins import Plugin
 from p2prec.config.spec import SECTIONS
 from p2prec.errors import InputError, unknown
@@ -93,7 +94,7 @@ def find(section: str, name: str) -> Found:
             raise InputError(f"Unknown {role.noun} {name!r}. Name one as file.py:Class.")
         optional = ["none"] if section in ("attack", "defense") else []
         raise unknown(role.noun, name, [*role.builtin, *optional])
-    plugin = Plugin.read(name)
+    plugin = read_plugin(name)
     kind, base = plugin.load(), role.base
     if not (isinstance(kind, type) and issubclass(kind, base)):
         raise InputError(f"{name} is no {role.noun}: make it a subclass of p2prec.{base.__name__}.")
@@ -104,7 +105,7 @@ def find(section: str, name: str) -> Found:
 
 def section_of(name: str) -> str:
     """The section of the config in which the plug-in `name` belongs."""
-    kind = Plugin.read(name).load()
+    kind = read_plugin(name).load()
     for section, role in ROLES.items():
         if isinstance(kind, type) and issubclass(kind, role.base):
             return section
@@ -121,12 +122,18 @@ def _mistakes(section: str, kind: type[Method], plugin: Plugin) -> Iterator[str]
     nodes = (node for tree in trees.values() for node in ast.walk(tree))
     called = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
     unused = [name for name, hook in hooks.items() if not kind.overrides(hook)]
-    for function in _functions(kind, trees):
-        if function.name == "__init__":
+    functions = list(_functions(kind, trees))
+    defined = [function.name for function in functions]
+    if is_live(plugin.reference):
+        live = {n: f for n, f in vars(kind.__mro__[1]).items() if inspect.isfunction(f)}
+        defined, called = list(live), {n for f in live.values() for n in f.__code__.co_names}
+    for name in defined:
+        if name == "__init__":
             yield "defines __init__. Declare its settings as fields: `limit: float = 1.0`."
-        if function.name not in {*hooks, *called}:
-            for meant in get_close_matches(function.name, unused, n=1, cutoff=0.8):
-                yield f"defines {function.name}, which nothing calls. Did you mean {meant}?"
+        if name not in {*hooks, *called}:
+            for meant in get_close_matches(name, unused, n=1, cutoff=0.8):
+                yield f"defines {name}, which nothing calls. Did you mean {meant}?"
+    for function in functions:
         for node in ast.walk(function):
             match node:
                 case ast.Attribute(ast.Name("self"), attribute, ast.Store()):

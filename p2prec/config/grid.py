@@ -7,13 +7,16 @@ import logging
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from p2prec.config.catalog import ROLES, chain, label
+from p2prec.config.classes import reference_to
 from p2prec.config.defaults import merged
 from p2prec.config.parsing import anchored, labels, nested, parse, read_toml
-from p2prec.config.spec import Spec, ignored
+from p2prec.config.spec import SCORING, AttackChoice, Spec, ignored
 from p2prec.errors import InputError, Refusal
 from p2prec.settings import Layer
 
@@ -23,7 +26,7 @@ MOST_CELLS = 10_000
 
 _FIXED = (
     *("actors", "address", "seed"),
-    *("evaluation.metrics", "evaluation.sampled", "evaluation.groups"),
+    *(f"evaluation.{key}" for key in SCORING),
 )
 # These choose the users and targets that are measured, so the clean run must share them.
 MEASURED = (
@@ -43,12 +46,65 @@ class Cell(NamedTuple):
     """Or the reason why this combination is refused."""
 
 
-def expand(source: Mapping[str, Any] | str | os.PathLike | None, overrides: Layer) -> list[Cell]:
-    """Every combination, and for each the runs without an attack that it is compared with."""
-    if isinstance(source, str | os.PathLike):
-        content, folder = read_toml(Path(source)), Path(source).parent
-    else:
-        content, folder = dict(source or {}), Path()
+class Grid(NamedTuple):
+    content: Layer
+    folder: Path
+    """Where its files are looked for first."""
+
+    overrides: Layer
+
+    @classmethod
+    def read(cls, source: Mapping[str, Any] | str | os.PathLike | None, overrides: Layer) -> Grid:
+        if isinstance(source, str | os.PathLike):
+            return cls(read_toml(Path(source)), Path(source).parent, overrides)
+        return cls(dict(source or {}), Path(), overrides)
+
+    def cells(self) -> list[Cell]:
+        """Every combination, and for each the runs without an attack that it is compared with."""
+        return _cells(dict(self.content), self.folder, self.overrides)
+
+    def narrowed(self, role: str, methods: list[str], values: dict[str, Any]) -> Layer:
+        """A grid with only these methods in this role, and these values on the tuned axes.
+
+        Both are given as cells show them. Its paths hold from any folder.
+        """
+        top = {key: value for key, value in self.content.items() if key != "grid"}
+        top |= {"seeds": list(top["seeds"])} if "seeds" in top else {}
+        base, table = merged(anchored(nested(top), self.folder), self.overrides), {}
+        for key, choices in _axes(self.content.get("grid", {}), ""):
+            if key in (role, f"{role}.name"):
+                choices = [each for each in choices if _name(_unmeasured(each)) in methods]
+            elif tuned_role(key) == role:
+                choices = [each for each in choices if _shown(key, each) == values.get(key)]
+            layers = [anchored(nested({key: each}), self.folder) for each in choices]
+            if len(layers) == 1:
+                base = merged(base, *layers)
+            elif layers:
+                table[key] = [_plain(reduce(getitem, key.split("."), each)) for each in layers]
+        return base | ({"grid": table} if table else {})
+
+
+def tuned_role(axis: str) -> str | None:
+    """Whose choice an axis is. None if it is a condition of the study, such as the data."""
+    section, _, setting = axis.partition(".")
+    if section == "attack":
+        return "attack" if setting and setting not in AttackChoice.model_fields else None
+    if section in ("defense", "model"):
+        return "defense" if setting not in ("", "name", "adoption") else None
+    return "defense" if section in ("training", "neighbors", "federated", "rounds") else None
+
+
+def _plain(choice: Any) -> Any:
+    return choice["name"] if isinstance(choice, dict) and choice.keys() == {"name"} else choice
+
+
+def _unmeasured(choice: Any) -> Any:
+    if not isinstance(choice, Mapping):
+        return choice
+    return {key: value for key, value in choice.items() if key not in MEASURED}
+
+
+def _cells(content: Layer, folder: Path, overrides: Layer) -> list[Cell]:
     table, seeds = content.pop("grid", {}), content.pop("seeds", None)
     clean_runs = content.pop("clean_runs", "all")
     if clean_runs not in ("all", "undefended", "none"):
@@ -115,12 +171,19 @@ def _without_idle_axes(cells: Iterable[Cell]) -> list[Cell]:
     return list(distinct.values())
 
 
+def _with_references(choice: Any) -> Any:
+    """With a class, alone or in a method's table, replaced by its name in a config."""
+    if isinstance(choice, Mapping):
+        return {key: _with_references(value) for key, value in choice.items()}
+    return reference_to(choice) if isinstance(choice, type) else choice
+
+
 def _axes(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, list]]:
     for key, values in table.items():
         if isinstance(values, Mapping):
             yield from _axes(values, f"{prefix}{key}.")
         elif isinstance(values, list | tuple) and values:
-            yield prefix + key, list(values)
+            yield prefix + key, [_with_references(value) for value in values]
         else:
             raise InputError(f"grid.{prefix}{key} must be a list of values, not {values!r}.")
 
@@ -135,7 +198,7 @@ def _contests(
         measured = {}
         if isinstance(attack, Mapping):
             measured = {f"attack.{key}": attack[key] for key in MEASURED if key in attack}
-            attack = {key: value for key, value in attack.items() if key not in MEASURED}
+            attack = _unmeasured(attack)
         clean += [("none", defense, measured) for defense in unattacked]
         attacked += [(attack, defense, measured) for defense in defenses]
     return list({repr(contest): contest for contest in clean + attacked}.values())

@@ -14,9 +14,10 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from p2prec.config.catalog import ROLES, chain, find, label, references
+from p2prec.config.classes import reference_to
 from p2prec.config.defaults import merged, safe_to_tune, with_defaults
-from p2prec.config.plugins import Plugin, reference_to
-from p2prec.config.spec import SECTIONS, Spec
+from p2prec.config.plugins import Plugin
+from p2prec.config.spec import SCORING, SECTIONS, Evaluation, Spec
 from p2prec.errors import InputError, Refusal
 from p2prec.interfaces import Defense
 from p2prec.settings import Choice, File, Layer
@@ -150,6 +151,19 @@ def parse(given: Layer, other_labels: Collection[str] = ()) -> Spec:
     spec = validated(Spec, values | {"plugins": plugins}, "")
     _refuse_misfits(spec)
     return spec
+
+
+def parse_scoring(given: Layer) -> tuple[Evaluation, list[Plugin]]:
+    """The settings that can be applied to a finished run, and the metrics among them."""
+    values, plugins = given.get("evaluation", {}), list[Plugin]()
+    fixed = [key for key in given if key != "evaluation"]
+    fixed += [f"evaluation.{k}" for k in values if k in _keys(Evaluation) and k not in SCORING]
+    if fixed:
+        known = ", ".join(f"evaluation.{key}" for key in SCORING)
+        raise InputError(f"Changing {fixed[0]} takes a new run. A finished one takes {known}.")
+    evaluation = _choice("evaluation", Evaluation, values, (), plugins)
+    assert isinstance(evaluation, Evaluation)
+    return evaluation, plugins
 
 
 def _refuse_misfits(spec: Spec) -> None:

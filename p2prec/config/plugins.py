@@ -196,19 +196,6 @@ class Plugin:
         return copy
 
 
-def reference_to(kind: type) -> str:
-    """How a config names a class that was given as an object."""
-    module = sys.modules.get(kind.__module__)
-    file = getattr(module, "__file__", None)
-    if file is None or "." in kind.__qualname__:
-        raise InputError(
-            f"Actors load {kind.__name__} from its source. Define it at the top level of a .py "
-            "file, not in a notebook or a function."
-        )
-    package = getattr(module, "__package__", None) and kind.__module__ != "__main__"
-    return f"{kind.__module__ if package else file}:{kind.__name__}"
-
-
 def _imports(path: Path, source: bytes) -> Iterator[str]:
     try:
         tree = ast.parse(source)

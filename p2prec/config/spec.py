@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, InstanceOf, model_validator
+from pydantic import BeforeValidator, Field, InstanceOf, PositiveInt, model_validator
 
 from p2prec.config.plugins import Plugin
 from p2prec.data.settings import DataSettings
@@ -132,9 +132,22 @@ class Evaluation(Choice[Metric]):
     metrics: Annotated[Names, Incidental()] = ()
     """Further metrics, each as `file.py:Class`."""
 
+    keep_state: bool = False
+    """Keep every peer's final state, for `p2prec.peer`. It takes as much disk as a checkpoint."""
+
+    keep_messages: Names = ()
+    """Ids of peers, or `server`, whose received messages are kept with the final state."""
+
+    message_rounds: Annotated[tuple[PositiveInt, ...], BeforeValidator(_listed)] = ()
+    """The rounds of those messages. If empty, all; for a server they must be named."""
+
     @property
     def lengths(self) -> tuple[int, ...]:
         return tuple(_listed(self.k))
+
+
+SCORING = "k", "sampled", "groups", "metrics"
+"""The settings of `evaluation` that only score a run, and so can be applied once it is done."""
 
 
 class CheckpointSettings(Settings):
@@ -206,6 +219,10 @@ class Spec(Settings):
             ),
             "attack.adversaries names real users, so attack.accounts cannot be fake. Remove one.": (
                 bool(attack.adversaries) and attack.accounts == "fake"
+            ),
+            "A server gets too many messages to keep all. Set evaluation.message_rounds.": (
+                bool(evaluation.keep_messages and not evaluation.message_rounds)
+                and not self.protocol.peers_own_tables
             ),
             "device=cuda is not available: this version runs on the CPU only. Use --device cpu.": (
                 self.device == "cuda"

@@ -10,7 +10,7 @@ from __future__ import annotations
 import json
 import logging
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
@@ -38,6 +38,8 @@ log = logging.getLogger("p2prec")
 # Pieces in flight at once; they must fit in the smallest object store.
 _AT_ONCE = 4
 _DRIVER = "driver.safetensors"
+FINAL = "state"
+"""The folder of a checkpoint whose driver's part says `final`. It outlasts the run."""
 
 
 class Parties(Protocol):
@@ -106,7 +108,11 @@ class Checkpoints:
                     hashes |= _drain(partial, topology, parties[first : first + _AT_ONCE])
                 manifest = {"format": FORMAT, "files": len(hashes), "hashes": hashes}
                 write_atomically(partial / "manifest.json", json.dumps(manifest))
-                partial.rename(self._root / f"round-{round:09d}")
+                if driver.get("final"):
+                    _discard(self._run.path / FINAL)
+                    partial.rename(self._run.path / FINAL)
+                else:
+                    partial.rename(self._root / f"round-{round:09d}")
             finally:
                 shutil.rmtree(partial, ignore_errors=True)
 
@@ -130,12 +136,21 @@ class Saved:
         if len(hashes) != count or _DRIVER not in hashes:
             raise Damaged("its manifest has changed")
         self._names = sorted(hashes)
-        for name in hashes if pieces else [_DRIVER]:
-            with reading(path := folder / name):
-                whole = path.is_file() and xxh3_128_hexdigest(path.read_bytes()) == hashes[name]
-            if not whole:
-                raise Damaged(f"{name} is missing or has changed")
-        self.driver: dict[str, Any] = snapshot.load((folder / _DRIVER).read_bytes())
+        self._hashes = hashes
+        for name in hashes if pieces else ():
+            self._read(name)
+        self.driver: dict[str, Any] = snapshot.load(self._read(_DRIVER))
+
+    def _read(self, name: str) -> bytes:
+        with reading(path := self._folder / name):
+            content = path.read_bytes() if path.is_file() else b""
+        if xxh3_128_hexdigest(content) != self._hashes[name]:
+            raise Damaged(f"{name} is missing or has changed")
+        return content
+
+    def pieces(self, party: int) -> Iterator[tuple[str, Any]]:
+        own = (name for name in self._names if Path(name).stem.endswith(f"-party-{party}"))
+        return (snapshot.load(self._read(name)) for name in own)
 
     def restore(self, topology: Parties) -> None:
         pieces = [name for name in self._names if name != _DRIVER]

@@ -111,6 +111,10 @@ class Driver:
             figures, kept = evaluator.final()
             digest = topology.digest(spec.rounds)
         self._note_memory()
+        if spec.evaluation.keep_state or spec.evaluation.keep_messages:
+            final = {"final": True, "host_of": topology.host_of}
+            with self._timed("checkpoints"):
+                self.checkpoints.save(spec.rounds, topology, final)
         if evaluator.wrecked:
             self._confirm_the_attack_wrecked_them()
         facts = {
@@ -162,6 +166,7 @@ class Driver:
         """Peers that break down without the attack too show a faulty run, and not a result."""
         self.progress.stage("peers have broken down; trying without the attack")
         spec = self.plan.spec.with_values("attack", name="none", methods={})
+        spec = spec.with_values("evaluation", keep_state=False, keep_messages=())
         clean = make_plan(spec.with_values("checkpoint", every=0), self.plan.data)
         with tempfile.TemporaryDirectory(prefix="p2prec-run-") as scratch:
             folder = RunFolder(Path(scratch))

@@ -56,6 +56,7 @@ class Plan:
             transport=spec.network,
             table_precision=Precision[str(spec.storage.precision)],
             budget=(spec.storage.rows or 0) * spec.protocol.peers_own_tables,
+            logged=roles.logged(spec, self.population),
         )
 
     @cached_property
@@ -233,6 +234,10 @@ def _remarks(plan: Plan) -> list[str]:
             attacker and round(spec.attack.fraction * users) == 0 and not spec.attack.adversaries
         ),
         f"Beyond its own view, the attacker {' and '.join(plan.knowledge)}.": plan.knowledge,
+        f"All seeds share the split of data.seed={spec.data.seed}. Keep that setting in the runs "
+        "that you report, or their test items will include these validation items.": (
+            spec.data.split == "random" and len(plan.data.validation.items) > 0
+        ),
         "The server always defends; defense.adoption concerns what its clients do.": (
             spec.defense.adoption < 1 and not spec.protocol.peers_own_tables
         ),

@@ -10,6 +10,8 @@ from p2prec.errors import InputError
 from p2prec.protocol.population import Population
 from p2prec.streams import stream, uniforms
 
+SERVER = "server"
+
 
 def population(spec: Spec, data: Dataset, edges: np.ndarray | None) -> Population:
     """`edges` is a given graph between the users."""
@@ -59,6 +61,20 @@ def _indices(setting: str, named: tuple[str, ...], ids: list[str]) -> np.ndarray
                 f'out. Ids are text, such as {ids[0]!r}; several are ["a", "b"].'
             )
     return np.unique([index[id] for id in named])
+
+
+def peers_named(setting: str, named: tuple[str, ...], spec: Spec, peers: Population) -> list[int]:
+    server = [] if spec.protocol.peers_own_tables else [SERVER]
+    return _indices(setting, named, [*peers.names, *server]).tolist()
+
+
+def logged(spec: Spec, peers: Population) -> tuple[list[int], tuple[int, ...]]:
+    """Whose messages are kept, and in which rounds."""
+    named = spec.evaluation.keep_messages
+    if not spec.protocol.peers_own_tables and set(named) - {SERVER}:
+        raise InputError(f"Clients get no messages. Set evaluation.keep_messages={SERVER}.")
+    ids = peers_named("evaluation.keep_messages", named, spec, peers) if named else []
+    return ids, spec.evaluation.message_rounds
 
 
 def defenders(spec: Spec, population: Population) -> np.ndarray:

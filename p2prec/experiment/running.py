@@ -14,7 +14,7 @@ from typing import Any
 
 from p2prec.config.defaults import as_it_ran, merged
 from p2prec.config.identity import CODE, DATA, EDGES, ENGINE, identity
-from p2prec.config.parsing import parse
+from p2prec.config.parsing import labels, parse
 from p2prec.config.spec import Spec
 from p2prec.data import loading
 from p2prec.errors import InputError
@@ -42,6 +42,8 @@ def start(
     spec: Spec, frame: object | None, out: Path | None, progress: Progress, origin: Path | None
 ) -> Result:
     """`origin` is the folder of the config file, if the settings came from one."""
+    if out is None and (spec.evaluation.keep_state or spec.evaluation.keep_messages):
+        raise InputError("The final state is kept in the run's folder. Give the run an `out`.")
     if out is None:
         # Checkpoints still need a place, for the run to survive the loss of an actor.
         with tempfile.TemporaryDirectory(prefix="p2prec-run-") as scratch:
@@ -110,6 +112,16 @@ def _implied(recorded: Layer) -> Layer:
         }
         for section, values in IMPLIED.items()
     }
+
+
+def plan_of(folder: RunFolder) -> Plan:
+    """That of a finished run, with its data and its methods as they were."""
+    settings = merged(IMPLIED, folder.config(), {"evaluation": {"metrics": []}})
+    spec = parse(settings, labels(folder.config()))
+    plan = make_plan(spec, load_data(spec))
+    for what in _changed_inputs(folder.record(), plan):
+        raise InputError(f"{what} has changed since the run in {folder.path}. Put it back.")
+    return plan
 
 
 def is_whole(folder: RunFolder) -> bool:

@@ -27,6 +27,7 @@ from p2prec.experiment.plan import Plan, load_data, make_plan
 from p2prec.experiment.progress import Progress
 from p2prec.experiment.running import begin, cluster_for, is_whole
 from p2prec.results.folder import FORMAT, Busy, RunFolder, write_atomically, writing
+from p2prec.results.rescoring import catch_up
 from p2prec.runtime.cluster import Cluster, Pool
 from p2prec.runtime.launch import open_pool
 from p2prec.runtime.machine import Node
@@ -68,6 +69,7 @@ def sweep(
         _claim(out, listing, stack)
         progress.sweep_started(len(plans))
         for run in runs:
+            _score_again(run)
             _leave_failure(run)
         if plans:
             needs = [plan.footprint for plan in plans]
@@ -76,6 +78,17 @@ def sweep(
             for state in "waiting", "busy":
                 _run_all([run for run in runs if run.state == state], cluster, progress)
     return runs
+
+
+def _score_again(run: CellStatus) -> None:
+    """What only scores a run is not in its identity, so a finished cell may lack some of it."""
+    if run.state == "done" and run.plan is not None:
+        try:
+            catch_up(RunFolder(run.folder), run.plan.spec.evaluation, run.plan.spec.plugins)
+        except Busy as error:
+            log.warning(str(error))
+        except (InputError, RunError) as error:
+            run.fail(error)
 
 
 def _claim(out: Path, listing: str, stack: ExitStack) -> None:

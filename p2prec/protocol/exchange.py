@@ -17,6 +17,7 @@ from p2prec.messages.bundle import Bundle
 from p2prec.protocol.block import Block
 from p2prec.protocol.coordinator import Coordinator, Signatures, in_id_order
 from p2prec.protocol.host import Host
+from p2prec.protocol.inbox_log import log_inbox
 from p2prec.protocol.learner import Learner
 from p2prec.protocol.setup import Attacker, Setup
 from p2prec.protocol.topology import Topology, bundles_for
@@ -277,7 +278,8 @@ class PeerHost(Host):
         order = self._order[np.isin(self._order, online)]
         if self._block:
             quick = self._ordinary(order[bounds[order + 1] > bounds[order]].tolist(), round)[0]
-            quick = [id for id in quick if not self.chains[id].at_receiver]
+            logged = self.setup.logged[0]
+            quick = [id for id in quick if not (self.chains[id].at_receiver or id in logged)]
             spans = np.column_stack([bounds[:-1], bounds[1:], sent])[quick]
             self._block.receive(quick, round, spans, arriving, messages)
             order = order[~np.isin(order, quick)]
@@ -291,6 +293,7 @@ class PeerHost(Host):
             else:
                 own = messages.view(sent[id]) if sent[id] >= 0 else None
             if coalition := self.hostile(id, round):
+                log_inbox(learner, inbox, links.dropped[span])
                 coalition.receive(learner, inbox, own)
                 continue
             with learner.excused():
@@ -298,6 +301,7 @@ class PeerHost(Host):
                 if self.chains[id].gates:
                     self._choose(learner, own)
                 learner.step(update, own, senders)
+            log_inbox(learner, inbox, links.dropped[span])
         # A recorded score is joined with its own link.
         if watched is not None and not self.receipts.has_suspicions:
             links = links.condensed(watched, self.setup.defenders)

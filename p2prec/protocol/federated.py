@@ -11,6 +11,7 @@ from pydantic import Field
 from p2prec.interfaces import Inbox
 from p2prec.messages.bundle import Bundle
 from p2prec.protocol.host import Host, Sent
+from p2prec.protocol.inbox_log import log_inbox
 from p2prec.protocol.learner import NO_PEERS
 from p2prec.protocol.party import Party
 from p2prec.protocol.ranking import Answers, Question
@@ -227,6 +228,7 @@ class Server(Party):
         with learner.excused():
             update, senders = self.chains[learner.id].receive(learner, inbox, None, links.dropped)
             learner.step(update, None, senders)
+        log_inbox(learner, inbox, links.dropped)
         # A late upload is from a client that was drawn, if in an earlier round.
         self.receipts.add_links(links._replace(listed=links.delivered))
         return self.publish(), self.receipts.take()

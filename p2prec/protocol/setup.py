@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -38,6 +39,8 @@ class Setup:
     table_precision: Precision
     budget: int
     """Rows that a table keeps, beside those of a peer's own items; 0 for all."""
+    logged: tuple[Sequence[int], Sequence[int]] = (), ()
+    """The peers whose inboxes the experimenter keeps, and in which rounds; all if none is named."""
 
     @property
     def peers(self) -> int:

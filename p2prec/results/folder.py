@@ -159,6 +159,9 @@ class RunFolder:
         text = json.dumps(content, indent=indent, ensure_ascii=False, allow_nan=False)
         write_atomically(self.path / name, text + "\n")
 
+    def write_bytes(self, name: str, content: bytes) -> None:
+        write_atomically(self.path / name, content)
+
     def write_csv(self, name: str, rows: list[tuple]) -> None:
         write_atomically(self.path / name, csv_text(rows))
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from p2prec.data.dataset import ItemLists
 from p2prec.errors import InputError
-from p2prec.results.folder import Damaged, RunFolder, reading, write_atomically
+from p2prec.results.folder import Damaged, RunFolder, reading
 
 FILE = "rankings.npz"
 _PARTS = "train", "validation", "test"
@@ -73,7 +73,7 @@ class Rankings:
         for name, ranking in self.made.items():
             arrays |= {f"{name}.{key}": array for key, array in ranking._asdict().items()}
         np.savez(content := io.BytesIO(), allow_pickle=False, **arrays)
-        write_atomically(folder.path / FILE, content.getvalue())
+        folder.write_bytes(FILE, content.getvalue())
 
     @classmethod
     def load(cls, folder: RunFolder) -> Rankings:

@@ -2,10 +2,14 @@
 
 import pytest
 
-from p2prec.config.grid import expand
+from p2prec.config.grid import Grid
 from p2prec.errors import InputError
 
 PLUGIN = "import p2prec\nclass Mine(p2prec.Defense):\n    def filter(self, peer, inbox): ...\n"
+
+
+def expand(source, overrides):
+    return Grid.read(source, overrides).cells()
 
 
 def test_clean_runs_are_added_and_each_method_gets_its_own_settings(tmp_path):

@@ -16,6 +16,9 @@ from p2prec.results.schemas import Scores, Summary
 NONE = "none"
 """The attack of a clean run, and the defense of an undefended one."""
 
+DRAW = "attack.target_seed"
+"""Runs that differ in this alone are averaged."""
+
 KINDS = {
     "test": "metrics",
     "validation": "validation",
@@ -101,6 +104,8 @@ class Run:
     values: dict[Measure, float] = field(default_factory=dict)
     rounds: list[MeasuredRound] = field(default_factory=list)
     config: ReportedConfig | None = None
+    draw: str = ""
+    """Its value of `DRAW`, if it has one."""
 
 
 def most_wrecked(runs: Iterable[Run]) -> int | None:
