@@ -183,6 +183,29 @@ class Bench:
             ),
         )
         yield "report", both(["report", sweeps[0]], lambda: p2prec.report(sweeps[1]))
+        yield (
+            "evaluate 2 cells",
+            both(
+                ["evaluate", sweeps[0], "--set=evaluation.k=[5,50]"],
+                lambda: p2prec.evaluate(sweeps[1], evaluation={"k": [5, 50]}),
+            ),
+        )
+        yield "pack", both(["pack", sweeps[0]], lambda: p2prec.pack(sweeps[1]))
+        yield (
+            "verify 1 cell",
+            both(
+                ["verify", f"{sweeps[0]}.zip", "--cell=pamn", "--yes"],
+                lambda: p2prec.verify(f"{sweeps[1]}.zip", cells="pamn"),
+            ),
+        )
+        grid = config | {"grid": {"training.table_step": [10.0, 30.0]}}
+        yield (
+            "tune of 2 cells",
+            both(
+                ["tune", self.file(grid), "--out", self.folder()],
+                lambda: p2prec.tune(grid, self.folder()),
+            ),
+        )
 
     def _each_method(self, roles: tuple[str, ...], but: str) -> dict[str, dict]:
         names = [(role, name) for role in roles for name in ROLES[role].builtin]

@@ -218,6 +218,11 @@ def report(
         list[str] | None,
         Option(metavar="OLD=NEW", help="Show a method, data, a metric or an axis under this name."),
     ] = None,
+    k: Annotated[int | None, Option(metavar="N", help="The main tables' list length.")] = None,
+    on: Annotated[
+        Literal["test", "validation"] | None,
+        Option(metavar="test|validation", help="Unset: validation for a grid of settings."),
+    ] = None,
     spread: Annotated[
         Literal["sd", "ci"] | None,
         Option(metavar="sd|ci", help="Standard deviations (unset), or 95% intervals."),
@@ -230,7 +235,15 @@ def report(
     """Write tables, figures and a page for a sweep or a run."""
     names = dict(map(_renaming, name or ()))
     written = p2prec.report(
-        folder, out, compare=compare, names=names, spread=spread, digits=digits, width=width
+        folder,
+        out,
+        compare=compare,
+        names=names,
+        k=k,
+        on=on,
+        spread=spread,
+        digits=digits,
+        width=width,
     )
     print(display.lines(written.text, f"Tables, figures and the page: {written.page}"))
 

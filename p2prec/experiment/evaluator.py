@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from p2prec.config.spec import kept_length
-from p2prec.errors import InputError
 from p2prec.experiment.plan import Plan
 from p2prec.experiment.soundness import Soundness
 from p2prec.protocol.ranking import Answers, Question
@@ -34,10 +33,6 @@ class Evaluator:
         self._watched = np.sort(shuffled[: plan.spec.evaluation.sample or None])
         self._kept, self._samples = _unranked(plan), dict[str, Sample]()
         self._validating = len(self._kept.parts["validation"].items) > 0
-        if not (self._validating or plan.spec.evaluation.test):
-            raise InputError("evaluation.test=false needs validation items, and there are none.")
-        # So that a misspelt group is refused before the training, and not after it.
-        scoring.groups(self._kept, plan.spec.evaluation)
         self._ranked: dict[tuple[int, str], Ranking] = {}
         self._compromised = np.isin(np.arange(peers + 1), adversaries)
         self._first_reported = plan.attacker.rounds[0] if plan.attacker else 1

@@ -178,6 +178,7 @@ def make_plan(spec: Spec, data: Dataset) -> Plan:
     spec, edges = _with_edges(spec, data, notes)
 
     population = roles.population(spec, data, edges)
+    roles.check_measurable(spec, data, population)
     plan = Plan(spec, data, population, roles.targets(spec, data), notes)
     if not plan.parts[2].lengths[population.benign].any():
         raise InputError("No benign user has a test item. Raise data.test_share, or add data.")

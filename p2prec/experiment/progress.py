@@ -4,19 +4,19 @@ from typing import Any
 
 
 class Progress:
-    """Does nothing; the command line draws a bar."""
+    """Does nothing: override what you need. All is called in your process, one run at a time."""
 
     def sweep_started(self, runs: int) -> None:
-        pass
+        """`runs` is how many are not yet done."""
 
     def run_started(self, label: str, rounds: int, notes: list[str]) -> None:
-        pass
+        """`label` names the data, the attack and the defense."""
 
     def stage(self, name: str) -> None:
         """What is going on, or "" for the rounds themselves."""
 
     def round_done(self, record: dict[str, Any]) -> None:
-        """`record` is the round's line of rounds.jsonl."""
+        """`record` is the round's line of rounds.jsonl. After a lost actor, rounds come again."""
 
     def run_ended(self) -> None:
-        pass
+        """Also if it has failed or was stopped."""

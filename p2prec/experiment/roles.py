@@ -8,6 +8,7 @@ from p2prec.config.spec import Spec
 from p2prec.data.dataset import Dataset, ItemLists
 from p2prec.errors import InputError
 from p2prec.protocol.population import Population
+from p2prec.results.scoring import members
 from p2prec.streams import stream, uniforms
 
 SERVER = "server"
@@ -66,6 +67,14 @@ def _indices(setting: str, named: tuple[str, ...], ids: list[str]) -> np.ndarray
 def peers_named(setting: str, named: tuple[str, ...], spec: Spec, peers: Population) -> list[int]:
     server = [] if spec.protocol.peers_own_tables else [SERVER]
     return _indices(setting, named, [*peers.names, *server]).tolist()
+
+
+def check_measurable(spec: Spec, data: Dataset, peers: Population) -> None:
+    if not (spec.evaluation.test or len(data.validation.items)):
+        raise InputError("evaluation.test=false needs validation items, and the split leaves none.")
+    benign = [peers.names[peer] for peer in peers.benign] if spec.evaluation.groups else []
+    for name, ids in spec.evaluation.groups.items():
+        members(name, ids, benign)
 
 
 def logged(spec: Spec, peers: Population) -> tuple[list[int], tuple[int, ...]]:

@@ -98,3 +98,10 @@ class Summary(BaseModel):
     """None in format 1, which did not count them, nor the rows of recommendations.csv."""
 
     recommendations: int | None = None
+    accounts: str = "compromised"
+    knowledge: list[str] = []
+    reach: FiniteFloat | None = None
+    bytes_per_peer_round: FiniteFloat | None = None
+    popular_validation: Scores = {}
+    groups: dict[str, Scores] = {}
+    per_target: dict[str, Scores] = {}

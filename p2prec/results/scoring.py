@@ -52,27 +52,30 @@ def scores(kept: Rankings, evaluation: Evaluation, round: int) -> dict[str, Any]
     figures["last_round"] = figures["last_round"] or figures["metrics"]
     figures["groups"] = {
         name: {"users": len(users), **score(kept.reported, part, users, strict=False)}
-        for name, users in groups(kept, evaluation)
+        for name, users in _groups(kept, evaluation)
     }
     return figures | {"per_target": dict(_per_target(kept, unexposed[part], evaluation.lengths))}
 
 
-def groups(kept: Rankings, evaluation: Evaluation) -> Iterator[tuple[str, np.ndarray]]:
+def _groups(kept: Rankings, evaluation: Evaluation) -> Iterator[tuple[str, np.ndarray]]:
     """Users with equally many items are in the same group, so one may exceed its quarter."""
     lengths = kept.parts["train"].lengths
     low, high = np.quantile(lengths, [0.25, 0.75])
     masks = {"light": lengths <= low, "heavy": lengths >= high} if low < high else {}
     if 0 < kept.defended.sum() < len(lengths):
         masks |= {"defended": kept.defended, "undefended": ~kept.defended}
-    for name, ids in evaluation.groups.items():
-        wanted = set(ids)
-        masks[name] = np.array([id in wanted for id in kept.user_ids])
-        if not masks[name].any():
-            raise InputError(
-                f"evaluation.groups.{name} names no benign user of this run. Ids are text, such "
-                f"as {kept.user_ids[0]!r}."
-            )
+    masks |= {name: members(name, ids, kept.user_ids) for name, ids in evaluation.groups.items()}
     return ((name, np.flatnonzero(mask)) for name, mask in masks.items())
+
+
+def members(name: str, ids: tuple[str, ...], benign: list[str]) -> np.ndarray:
+    """A mask. Ids of users who were filtered out or are adversaries are passed over."""
+    if not (mask := np.isin(benign, ids)).any():
+        raise InputError(
+            f"evaluation.groups.{name} names no benign user of this run. Ids are text, such as "
+            f"{benign[0]!r}."
+        )
+    return mask
 
 
 def _per_target(

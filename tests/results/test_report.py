@@ -475,7 +475,7 @@ def test_measurements_and_detection_of_two_formats(tmp_path, undrawn):
     assert {
         (row["kind"], row["metric"]): (row["n"], float(row["mean"]))
         for row in found
-        if row["kind"] not in ("test", "popular")
+        if row["kind"] not in ("test", "popular", "run")
     } == {
         ("detection", "auc"): ("2", 0.6),
         ("detection", "auc.a_b"): ("2", 0.7),
@@ -677,3 +677,46 @@ def test_reading_loads_neither_plugins_nor_the_engine(tmp_path):
     done = subprocess.run([sys.executable, "-c", script, run], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "Mine" in done.stdout
+
+
+def test_a_grid_of_settings_leads_with_validation_items(tmp_path):
+    variants = [{"defense.limit": limit} for limit in (1, 2)]
+    write_sweep(tmp_path / "a", variants=variants, validation={"recall@20": 0.5, "er@20": 0.25})
+    text = p2prec.report(tmp_path / "a").text
+    assert text.startswith("The main tables are on validation") and "0.8000" not in text
+    assert "0.8000" in p2prec.report(tmp_path / "a", on="test").text
+    found = studies(find_runs(write_sweep(tmp_path / "b", variants=variants)))
+    assert "Do not choose by them" in found[0].notice
+
+
+@pytest.mark.parametrize(
+    ("seeds", "entry", "words"),
+    [
+        ([0], "0.2000 ± 0.1000", "over 3 draws of targets, with one seed"),
+        ([0, 1], "0.3000 ± 0.1414", "over 2 seeds. Each seed is the mean of 3 draws"),
+    ],
+)
+def test_a_table_averages_over_draws_of_targets(tmp_path, seeds, entry, words):
+    for seed in seeds:
+        for draw in 1, 2, 3:
+            config, er = {"attack": {"target_seed": draw}}, (draw + 2 * seed) / 10
+            write_run(tmp_path / f"{seed}-{draw}", "pamn", seed=seed, er=er, config=config)
+    (study,) = studies(find_runs(tmp_path))
+    assert main_table(tmp_path)["pamn", "no defense"] == (entry, "")
+    assert words in tables.main_tables(study)[0].caption
+
+
+def test_groups_targets_cost_and_the_threat_model_are_reported(tmp_path):
+    groups = {name: {"users": 2, "er@20": er} for name, er in [("defended", 0.11), ("light", 0.22)]}
+    extras = {"groups": groups, "per_target": {"7": {"er@20": 0.33, "rank": 44}}, "reach": 0.55}
+    threat = {"accounts": "fake", "knowledge": ["sees popularity"], "bytes_per_peer_round": 6600}
+    report = p2prec.report(write_run(tmp_path / "run", "pamn", "clip", er=0.5, **extras, **threat))
+    label = "pamn (fake accounts, sees popularity)"
+    assert "0.1100" in report.text and label in report.text
+    for name, shown in [("users-light", "0.2200"), ("targets", "rank 44"), ("cost", "6.6")]:
+        table = (report.page.parent / f"tables/{name}.tex").read_text()
+        assert shown in table and label in table
+    (row,) = rows(report.page.with_name("targets.csv"), metric="rank")
+    assert (row["value"], row["accounts"], row["knowledge"]) == ("44.0", "fake", "sees popularity")
+    with pytest.raises(p2prec.InputError, match="p2prec evaluate"):
+        p2prec.report(tmp_path / "run", k=7)

@@ -124,8 +124,8 @@ def study_charts(study: Study) -> Iterator[Drawing]:
         yield heat_map(study, table)
     if len(study.headline) == 2:
         yield trade_off(study)
-    if any(run.rounds for run in study.runs):
-        for measure in study.headline:
+    for measure in study.headline:
+        if any(pairing.curve(measure.name) for pairing in study.pairings.values()):
             yield by_round(study, measure)
 
 

@@ -58,7 +58,11 @@ def _settings(section: dict[str, Any]) -> str:
 
 
 def _listed(settings: dict[str, Any]) -> str:
-    return ", ".join(f"{key}={_shown(value)}" for key, value in settings.items() if value != [])
+    return ", ".join(
+        f"{key}={_shown(value)}"
+        for key, value in settings.items()
+        if value != [] and key != "target_seed"
+    )
 
 
 def _shown(value: Any) -> str:

@@ -1,7 +1,7 @@
 """The report as plain text, Markdown, LaTeX, and one HTML page that asks for nothing outside."""
 
 from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -48,8 +48,12 @@ class Section:
         return [self.study.description, *self.study.warnings] if self.study else []
 
 
+def notices(studies: Iterable[Study | None]) -> list[str]:
+    return list(dict.fromkeys(s.notice for s in studies if s and s.summaries and s.notice))
+
+
 def as_text(studies: list[Study]) -> str:
-    parts = []
+    parts = notices(studies)
     for study in studies:
         parts.append("\n".join(map(printable, [study.title, study.description])))
         for table in tables.leading_tables(study):
@@ -62,7 +66,7 @@ def as_text(studies: list[Study]) -> str:
 
 
 def as_markdown(sections: list[Section]) -> str:
-    parts = ["# Attacks and defenses", tables.METHOD]
+    parts = ["# Attacks and defenses", *notices(s.study for s in sections), tables.METHOD]
     for section in sections:
         parts += [f"## {markdown(section.title)}", *map(markdown, section.remarks)]
         for table in section.tables:
@@ -112,6 +116,7 @@ def as_html(sections: list[Section]) -> str:
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return templates.get_template("report.html").render(
         sections=sections,
+        notices=notices(section.study for section in sections),
         tables=tables,
         shades=canvas.shades,
         states=network.STATES,

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from p2prec.errors import InputError
 from p2prec.results.folder import RunFolder, check_format, checked, read_json
 from p2prec.results.reporting.naming import named_runs
-from p2prec.results.reporting.runs import Run, read_run, variant_name
+from p2prec.results.reporting.runs import DRAW, Run, read_run, variant_name
 
 
 class _Listed(BaseModel):
@@ -68,7 +68,9 @@ def _cells(folder: Path) -> list[_Listed]:
 
 
 def _furthest(cell: _Listed, shards: list[Path]) -> Run:
-    names = cell.attack, cell.defense, variant_name(cell.variant), cell.seed
+    variant = dict(cell.variant)
+    draw = str(variant.pop(DRAW, ""))
+    names = cell.attack, cell.defense, variant_name(variant), cell.seed, draw
     runs = [read_run(_inside(shard, cell.folder), *names) for shard in shards]
     return min(runs, key=lambda run: ("done", "failed", "not run").index(run.state))
 

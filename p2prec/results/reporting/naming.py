@@ -10,7 +10,7 @@ from pathlib import Path
 from p2prec.config.grid import MEASURED
 from p2prec.config.identity import CODE, DATA, identity
 from p2prec.results.folder import RunFolder
-from p2prec.results.reporting.runs import NONE, Run, read_run, variant_name
+from p2prec.results.reporting.runs import DRAW, NONE, Run, read_run, variant_name
 
 Values = dict[str, str]
 
@@ -35,9 +35,10 @@ def named_runs(folders: list[Path]) -> list[Run]:
         # The same data may lie elsewhere for each run, as a DataFrame's copy does.
         rest["data.source"] = sources.setdefault(rest[DATA], rest["data.source"])
     attacks, defenses = (_method_names(described, role) for role in ("attack", "defense"))
+    draws = {each.folder: each.rest.pop(DRAW, "") for each in described}
     variants = _variants([each.rest for each in described])
     runs = [
-        read_run(each.folder, attack, defense, variant, each.seed)
+        read_run(each.folder, attack, defense, variant, each.seed, draws[each.folder])
         for each, attack, defense, variant in zip(
             described, attacks, defenses, variants, strict=True
         )
@@ -49,7 +50,10 @@ def _describe(folder: Path) -> _Described:
     record = RunFolder(folder).record()
     found = identity(record)
     rest = {
-        key: str(value)[: 8 if key.endswith((CODE, DATA)) else None] for key, value in found.items()
+        key: str(value)[: 8 if key.endswith((CODE, DATA)) else None]
+        for key, value in found.items()
+        # What a run keeps changes none of its figures.
+        if not key.startswith(("evaluation.ke", "evaluation.message_rounds"))
     }
     methods = {}
     for role in "attack", "defense":
@@ -92,7 +96,7 @@ def _one_per_seed(runs: list[Run]) -> Iterator[Run]:
     seen: set[tuple] = set()
     counts: Counter[tuple] = Counter()
     for run in sorted(runs, key=lambda run: run.state != "done"):
-        name = run.attack, run.defense, run.variant, run.seed
+        name = run.attack, run.defense, run.variant, run.seed, run.draw
         digest = run.summary and run.summary.digest
         if (name, digest) in seen or (counts[name] and digest is None):
             continue

@@ -8,10 +8,11 @@ from pydantic import BaseModel, Field, ValidationError
 from p2prec.errors import InputError
 from p2prec.results.reporting.statistics import Estimate
 
-_METRICS = {"sampled_hit": "Sampled HR"} | {
+_METRICS = {
     "recall": "Recall",
     "precision": "Precision",
     "hit": "HR",
+    "sampled_hit": "Sampled HR",
     "ndcg": "NDCG",
     "er": "ER",
 }
@@ -24,6 +25,8 @@ class ReportOptions(BaseModel, frozen=True):
 
     compare: str | None = None
     names: dict[str, Annotated[str, Field(min_length=1)]] = {}
+    k: int | None = Field(default=None, ge=1)
+    on: Literal["test", "validation"] | None = None
     spread: Literal["sd", "ci"] = "sd"
     digits: int = Field(default=4, ge=1, le=10)
     width: float = Field(default=3.3, ge=2.5, le=10)

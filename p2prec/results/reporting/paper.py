@@ -18,6 +18,7 @@ def paper_tables(study: Study) -> list[ReportTable]:
         options.metric_label(m.name) + (" ↓" if m == study.exposure else " ↑") for m in measures
     ]
     about = context(study, study.accuracy).strip()
+    title += " on validation items" * (study.kind == "validation")
     attacks = list(map(study.attack_label, study.attacks))
     columns = [[_column(study, a, measure) for measure in measures] for a in study.attacks]
     if len(study.defenses) == 1:

@@ -32,6 +32,8 @@ def report(
     *,
     compare: str | None = None,
     names: Mapping[str, str] | None = None,
+    k: int | None = None,
+    on: Literal["test", "validation"] | None = None,
     spread: Literal["sd", "ci"] | None = None,
     digits: int | None = None,
     width: float | None = None,
@@ -42,10 +44,11 @@ def report(
     `compare` is a defense to test against each other one. `names` maps the names of methods, data,
     metrics and axes to those to show. `spread` follows each mean: the standard deviation (unset),
     or the 95% confidence interval. `digits` are shown after the point (unset: 4). `width` is that
-    of the paper's column, in inches (unset: 3.3).
+    of the paper's column, in inches (unset: 3.3). The main tables are for lists of length `k`
+    (unset: the runs' first), `on` test items or, if the runs compare settings, validation items.
     """
     options = ReportOptions.checked(
-        compare=compare, names=names, spread=spread, digits=digits, width=width
+        compare=compare, names=names, k=k, on=on, spread=spread, digits=digits, width=width
     )
     found = studies(find_runs(Path(folder)), options)
     out = Path(folder, "report") if out is None else Path(out)

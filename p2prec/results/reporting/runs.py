@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, FiniteFloat
@@ -24,13 +25,18 @@ KINDS = {
     "validation": "validation",
     "last round": "last_round",
     "popular": "popular",
+    "popular validation": "popular_validation",
     "detection": "detection",
     "detection (format 1)": "old_detection",
     "measurement": "measurements",
+    "run": "overall",
 }
 """Each kind of measure, with its attribute of `ReportedSummary`."""
 
-_SHARE = re.compile(r"(recall|precision|hit|sampled_hit|ndcg|er)@\d+")
+GROUP = "group "
+"""Before a group's name, in the kind of its measures."""
+
+_SHARE = re.compile(r"(recall|precision|hit|sampled_hit|ndcg|er)@\d+|reach")
 
 State = Literal["done", "failed", "not run"]
 
@@ -57,6 +63,23 @@ class ReportedSummary(Summary):
         # Format 1 has other definitions under the same names, so the two must never be averaged.
         if self.format == 1:
             self.old_detection, self.detection = self.detection, None
+
+    @property
+    def overall(self) -> dict[str, float | None]:
+        ranks = [own["rank"] for own in self.per_target.values() if "rank" in own]
+        return {
+            "reach": self.reach,
+            "target_rank": fmean(ranks) if ranks else None,
+            "seconds": self.seconds.total,
+            "seconds_per_round": self.seconds.round,
+            "kb_per_peer_round": self.bytes_per_peer_round and self.bytes_per_peer_round / 1000,
+        }
+
+    @property
+    def advantages(self) -> list[str]:
+        """What its attacker has beyond compromised users' own view."""
+        given = ["fake accounts"] * (self.accounts == "fake") + self.knowledge
+        return list(dict.fromkeys(given + ["sees signatures"] * self.sees_signatures))
 
 
 class Preparation(BaseModel):
@@ -124,26 +147,31 @@ def variant_values(name: str) -> dict[str, str]:
     return {key: value for key, _, value in (part.partition("=") for part in parts)}
 
 
-def read_run(folder: Path, attack: str, defense: str, variant: str, seed: int) -> Run:
+def read_run(
+    folder: Path, attack: str, defense: str, variant: str, seed: int, draw: str = ""
+) -> Run:
     """A run that cannot be read counts as failed, so that it hides no other."""
-    names, failure = (folder, attack, defense, variant, seed), folder / "failure.txt"
+    run, failure = Run(folder, attack, defense, variant, seed, draw=draw), folder / "failure.txt"
     try:
         if RunFolder(folder).finished:
             summary = checked(ReportedSummary, RunFolder(folder).summary(), folder / "summary.json")
             config = checked(ReportedConfig, RunFolder(folder).config(), folder / "config.toml")
-            return Run(*names, "done", "", summary, _values(summary), _rounds(folder), config)
+            run = replace(run, summary=summary, config=config, rounds=_rounds(folder))
+            return replace(run, state="done", values=_values(summary))
         if failure.is_file():
-            return Run(*names, "failed", failure.read_text("utf-8", "replace").strip())
+            return replace(run, state="failed", error=failure.read_text("utf-8", "replace").strip())
     except (InputError, OSError) as error:
-        return Run(*names, "failed", str(error))
-    return Run(*names)
+        return replace(run, state="failed", error=str(error))
+    return run
 
 
 def _values(summary: ReportedSummary) -> dict[Measure, float]:
+    kinds = {kind: getattr(summary, key) or {} for kind, key in KINDS.items()}
+    kinds |= {GROUP + name: scores for name, scores in summary.groups.items()}
     return {
         Measure(kind, name): value
-        for kind, key in KINDS.items()
-        for name, value in (getattr(summary, key) or {}).items()
+        for kind, scores in kinds.items()
+        for name, value in scores.items()
         if value is not None
     }
 

@@ -19,12 +19,23 @@ def sheets(studies: list[Study]) -> dict[str, str]:
             "against metric n difference ci_low ci_high p p_holm wrecked sd rival",
         ),
         "worst_case.csv": (_worst, "metric n mean ci_low ci_high attacks_missing wrecked sd"),
-        "runs.csv": (_runs, "seed folder state error kind metric value wrecked"),
+        "runs.csv": (_runs, "seed folder state error kind metric value wrecked draw"),
+        "targets.csv": (_targets, "seed draw target metric value wrecked"),
     }
     return {
-        name: csv_text([f"{_NAMES} {columns}".split(), *(r for s in studies for r in rows(s))])
+        name: csv_text(
+            [
+                f"{_NAMES} {columns} accounts knowledge".split(),
+                *((*row, *_threat(study, row[3])) for study in studies for row in rows(study)),
+            ]
+        )
         for name, (rows, columns) in layouts.items()
     }
+
+
+def _threat(study: Study, attack: str) -> tuple[str | None, str]:
+    known = [mark for mark in study.advantages.get(attack, ()) if mark != "fake accounts"]
+    return study.summaries[0].accounts if study.summaries else None, "; ".join(known)
 
 
 def _names(study: Study, attack: str, defense: str | None) -> tuple:
@@ -37,7 +48,7 @@ def _figures(estimate: Estimate) -> tuple:
 
 
 def _results(study: Study) -> Iterator[tuple]:
-    measures = [measure for kind in KINDS for measure in study.measures(kind)]
+    measures = [measure for kind in (*KINDS, *study.groups) for measure in study.measures(kind)]
     for key, pairing in study.pairings.items():
         names, lacking = _names(study, *key), (pairing.tally("failed"), pairing.tally("not run"))
         for measure in measures:
@@ -56,7 +67,7 @@ def _results(study: Study) -> Iterator[tuple]:
 
 def _tests(study: Study) -> Iterator[tuple]:
     for against in get_args(Against):
-        for measure in study.measures("test"):
+        for measure in study.measures(study.kind):
             for (attack, defense), (difference, adjusted) in study.tests(measure, against).items():
                 own, rival = (
                     (study.options.compare, defense) if against == "rival" else (defense, None)
@@ -83,4 +94,12 @@ def _runs(study: Study) -> Iterator[tuple]:
         own = *_names(study, run.attack, run.defense), run.seed, run.folder.name, run.state
         values: list[tuple] = [(*measure, value) for measure, value in run.values.items()]
         for figure in values or [(None, None, None)]:
-            yield *own, run.error, *figure, most_wrecked([run])
+            yield *own, run.error, *figure, most_wrecked([run]), run.draw
+
+
+def _targets(study: Study) -> Iterator[tuple]:
+    for run in study.runs:
+        own = *_names(study, run.attack, run.defense), run.seed, run.draw
+        for target, scores in run.summary.per_target.items() if run.summary else ():
+            for figure in scores.items():
+                yield *own, target, *figure, most_wrecked([run])

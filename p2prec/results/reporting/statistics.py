@@ -31,6 +31,12 @@ class Estimate(NamedTuple):
     bounds: Bounds = UNBOUNDED
     """What the true value cannot leave."""
 
+    draws: int = 1
+    """Of targets, for each seed."""
+
+    over_draws: bool = False
+    """Whether `n` counts one seed's draws, and not seeds."""
+
     @classmethod
     def of(
         cls, sample: Iterable[float], wrecked: int | None = None, bounds: Bounds = UNBOUNDED
@@ -40,6 +46,18 @@ class Estimate(NamedTuple):
             return None
         deviation = stdev(values) if len(values) > 1 else None
         return cls(len(values), fmean(values), deviation, wrecked, bounds)
+
+    @classmethod
+    def of_runs(
+        cls, values: dict[tuple[int, str], float], wrecked: int | None, bounds: Bounds
+    ) -> Estimate | None:
+        """By seed and draw. One seed's draws share its training, so each seed counts once."""
+        by_seed: dict[int, list[float]] = {}
+        for (seed, _), value in values.items():
+            by_seed.setdefault(seed, []).append(value)
+        alone = len(by_seed) == 1 and len(values) > 1
+        found = cls.of(values.values() if alone else map(fmean, by_seed.values()), wrecked, bounds)
+        return found and found._replace(draws=min(map(len, by_seed.values())), over_draws=alone)
 
     @property
     def error(self) -> float | None:

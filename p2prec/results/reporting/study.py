@@ -5,9 +5,11 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
+from p2prec.config.grid import tuned_role
 from p2prec.errors import InputError, unknown
 from p2prec.results.reporting.options import ReportOptions
 from p2prec.results.reporting.runs import (
+    GROUP,
     NONE,
     Measure,
     Run,
@@ -21,24 +23,23 @@ Against = Literal["clean", "no defense", "rival"]
 
 
 class Pairing(NamedTuple):
-    """The runs of one attack against one defense: one for each seed."""
+    """The runs of one attack against one defense: one for each seed and draw of targets."""
 
     runs: list[Run]
 
-    def by_seed(self, measure: Measure) -> dict[int, float]:
-        return {run.seed: run.values[measure] for run in self.runs if measure in run.values}
+    def by_run(self, measure: Measure) -> dict[tuple[int, str], float]:
+        return {(r.seed, r.draw): r.values[measure] for r in self.runs if measure in r.values}
 
     def estimate(self, measure: Measure) -> Estimate | None:
-        return Estimate.of(self.by_seed(measure).values(), most_wrecked(self.runs), measure.bounds)
+        return Estimate.of_runs(self.by_run(measure), most_wrecked(self.runs), measure.bounds)
 
     def minus(self, other: "Pairing", measure: Measure) -> Estimate | None:
-        """The difference, over the seeds that both have."""
-        own, others = self.by_seed(measure), other.by_seed(measure)
-        seeds = [seed for seed in own if seed in others]
-        wrecked = most_wrecked(run for run in self.runs + other.runs if run.seed in seeds)
+        """The difference, over the seeds and draws that both have."""
+        own, others = self.by_run(measure), other.by_run(measure)
+        differences = {key: own[key] - others[key] for key in own if key in others}
+        paired = (run for run in self.runs + other.runs if (run.seed, run.draw) in differences)
         low, high = measure.bounds
-        differences = (own[seed] - others[seed] for seed in seeds)
-        return Estimate.of(differences, wrecked, (low - high, high - low))
+        return Estimate.of_runs(differences, most_wrecked(paired), (low - high, high - low))
 
     def tally(self, state: str) -> int:
         return sum(run.state == state for run in self.runs)
@@ -70,7 +71,10 @@ class Worst(NamedTuple):
 
 
 class Study:
-    def __init__(self, variant: str, runs: list[Run], options: ReportOptions) -> None:
+    def __init__(
+        self, variant: str, runs: list[Run], options: ReportOptions, tuning: bool = False
+    ) -> None:
+        """`tuning` says that the report sets a method's settings against each other."""
         self.variant, self.runs, self.options = variant, runs, options
         self.attacks = list(dict.fromkeys(run.attack for run in runs))
         self.defenses = list(dict.fromkeys(run.defense for run in runs))
@@ -81,6 +85,12 @@ class Study:
             self.pairings[run.attack, run.defense].runs.append(run)
         self.summaries = [run.summary for run in runs if run.summary]
         self.sighted = {run.attack for run in runs if run.summary and run.summary.sees_signatures}
+        self.advantages = {r.attack: r.summary.advantages for r in runs if r.summary}
+        self.tuning, tested = tuning, bool(self.measures("test"))
+        wanted = options.on or ("validation" if tuning else "test")
+        validated = bool(self.measures("validation")) and (wanted == "validation" or not tested)
+        self.kind = "validation" if validated else "test"
+        """The items that its main tables and figures are on."""
 
     def measures(self, kind: str) -> list[Measure]:
         if kind == "last round" and all(s.reported_round == s.rounds for s in self.summaries):
@@ -92,13 +102,35 @@ class Study:
         return self.summaries[0].topology == "federated"
 
     @property
+    def groups(self) -> list[str]:
+        kinds = (measure.kind for run in self.runs for measure in run.values)
+        return list(dict.fromkeys(kind for kind in kinds if kind.startswith(GROUP)))
+
+    @property
+    def k(self) -> int:
+        return self.options.k or self.summaries[0].k
+
+    @property
+    def notice(self) -> str:
+        """What to know before looking at a table."""
+        if self.kind == "validation":
+            choose = self.measures("test") and not self.options.on
+            return "The main tables are on validation items." + bool(choose) * (
+                " These runs compare settings, so choose by those; --on test leads with test items."
+            )
+        return (self.tuning and not self.options.on) * (
+            "These runs compare settings on test items. Do not choose by them: `p2prec tune` takes "
+            "the same grid, and sees no test item."
+        )
+
+    @property
     def exposure(self) -> Measure:
-        return Measure("test", f"er@{self.summaries[0].k}")
+        return Measure(self.kind, f"er@{self.k}")
 
     @property
     def accuracy(self) -> Measure:
         """The one that each mode's literature reports."""
-        return Measure("test", f"{'hit' if self.federated else 'recall'}@{self.summaries[0].k}")
+        return Measure(self.kind, f"{'hit' if self.federated else 'recall'}@{self.k}")
 
     @property
     def headline(self) -> list[Measure]:
@@ -107,13 +139,14 @@ class Study:
             return []
         shown = any(run.values.get(self.exposure) for run in self.runs)
         order = [self.exposure, self.accuracy][:: -1 if self.federated or not shown else 1]
-        return [measure for measure in order if measure in self.measures("test")]
+        return [measure for measure in order if measure in self.measures(self.kind)]
 
     def role(self, measure: Measure | None) -> str:
         return "exposure" if measure == self.exposure else "accuracy"
 
     def heading(self, measure: Measure) -> str:
-        return f"{self.role(measure).title()} ({self.options.metric_label(measure.name)})"
+        items = ", validation" * (measure.kind == "validation")
+        return f"{self.role(measure).title()} ({self.options.metric_label(measure.name)}{items})"
 
     def harm(self, measure: Measure, pairing: Pairing) -> tuple[int, float]:
         """For ranking. Wrecked peers are worse than any score."""
@@ -122,9 +155,8 @@ class Study:
 
     def popular(self, measure: Measure) -> Estimate | None:
         """The ranker learns nothing from an attack or a defense, so each seed counts once."""
-        key = Measure("popular", measure.name)
-        by_seed = {run.seed: run.values[key] for run in self.runs if key in run.values}
-        return Estimate.of(by_seed.values(), None, key.bounds)
+        key = _popular(measure)
+        return Estimate.of_runs(Pairing(self.runs).by_run(key), None, key.bounds)
 
     def worst(self, defense: str, measure: Measure) -> Worst | None:
         attacks = [attack for attack in self.attacks if attack != NONE]
@@ -153,9 +185,9 @@ class Study:
 
     def attack_label(self, attack: str) -> str:
         label = self.options.label("no attack" if attack == NONE else attack)
-        if attack in self.sighted and "sees_signatures" not in label:
-            return f"{label} (sees signatures)"
-        return label
+        own = self.advantages.get(attack, []) if attack != NONE else []
+        marks = [mark for mark in own if mark.replace(" ", "_") not in label]
+        return f"{label} ({', '.join(marks)})" if marks else label
 
     def defense_label(self, defense: str) -> str:
         return self.options.label("no defense" if defense == NONE else defense)
@@ -184,9 +216,10 @@ class Study:
             return f"{done}."
         first, seeds = self.summaries[0], sorted({run.seed for run in self.runs})
         mode = "federated" if self.federated else "peer to peer"
+        hostile = "fake accounts added" if first.accounts == "fake" else "compromised"
         targets = list(dict.fromkeys(item for each in self.summaries for item in each.targets))
         return (
-            f"{first.users:,} users ({len(first.adversaries):,} compromised), {first.items:,} "
+            f"{first.users:,} users ({len(first.adversaries):,} {hostile}), {first.items:,} "
             f"items; {self.options.label(first.model)}, {mode}, "
             f"{first.rounds:,} rounds. Seeds: {', '.join(map(str, seeds))}. Targets: "
             f"{', '.join(targets[:10])}{', ...' * (len(targets) > 10)}. {done}."
@@ -197,7 +230,7 @@ class Study:
         """Judged on the undefended clean runs; without those, on the first defended ones."""
         for defense in self.defenses if self.summaries and NONE in self.attacks else ():
             clean, measure = self.pairings[NONE, defense], self.accuracy
-            own, popular = clean.estimate(measure), clean.estimate(Measure("popular", measure.name))
+            own, popular = clean.estimate(measure), clean.estimate(_popular(measure))
             if own and popular:
                 scores = [self.options.written(each)[0] for each in (own, popular)]
                 warning = (
@@ -241,9 +274,21 @@ def studies(runs: list[Run], options: ReportOptions | None = None) -> list[Study
     options, by_variant = options or ReportOptions(), defaultdict(list)
     for run in runs:
         by_variant[run.variant].append(run)
-    found = [Study(variant, own, options) for variant, own in by_variant.items()]
+    tuning = _compares_settings(runs)
+    found = [Study(variant, own, options, tuning) for variant, own in by_variant.items()]
     _check(options, found)
     return found
+
+
+def _popular(measure: Measure) -> Measure:
+    return Measure("popular" if measure.kind == "test" else "popular validation", measure.name)
+
+
+def _compares_settings(runs: list[Run]) -> bool:
+    variants = {run.variant for run in runs}
+    axes = {axis for variant in variants for axis in variant_values(variant)}
+    forms = Counter(name.partition("(")[0] for name in {run.defense for run in runs})
+    return (len(variants) > 1 and any(map(tuned_role, axes))) or max(forms.values(), default=0) > 1
 
 
 def numeric_axes(found: list[Study]) -> list[Axis]:
@@ -266,6 +311,14 @@ def _check(options: ReportOptions, found: list[Study]) -> None:
         raise unknown("defense", options.compare, defenses)
     if options.compare is not None and len(defenses) == 1:
         raise InputError(f"{options.compare} has no rival here. Add defenses to the grid.")
+    for study in (study for study in found if study.summaries):
+        if options.on and options.on != study.kind:
+            raise InputError(f"These runs have no scores on {options.on} items. Leave out --on.")
+        if options.k and study.accuracy not in study.measures(study.kind):
+            raise InputError(
+                f"These runs have no scores at k={options.k}. Add them: p2prec evaluate DIR "
+                f"--set evaluation.k={options.k}"
+            )
     known = {name for study in found for name in study.names}
     for name in sorted(options.names.keys() - known):
         raise unknown("name", name, known)

@@ -1,14 +1,14 @@
 """What the tables say, whatever format they are written in."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import mode
 from typing import NamedTuple
 
 from p2prec.results.reporting.conditions import conditions
 from p2prec.results.reporting.options import ReportOptions
-from p2prec.results.reporting.runs import NONE, Measure
+from p2prec.results.reporting.runs import GROUP, NONE, Measure, Run
 from p2prec.results.reporting.statistics import Estimate
 from p2prec.results.reporting.study import Against, PairedTest, Pairing, Study
 from p2prec.results.reporting.text import WRECKED, wreckage
@@ -40,6 +40,17 @@ _DETAILS = {
 }
 _MOST_MEASURES = 6
 """In one table."""
+
+_MOST_TARGETS = 10
+_ADOPTION = [f"{GROUP}defended", f"{GROUP}undefended"]
+_OVERALL = {
+    "reach": ("reach", None),
+    "target_rank": ("target's rank", 1),
+    "seconds": ("s in all", 1),
+    "seconds_per_round": ("s a round", 3),
+    "kb_per_peer_round": ("kB a round", 1),
+}
+"""The heading of each, and its digits."""
 
 
 class Entry(NamedTuple):
@@ -107,6 +118,11 @@ def basis(estimates: list[Estimate], spread: str) -> str:
         others = f" (some over {' or '.join(map(str, sorted({*counts} - {usual})))})"
         words = f"Mean {spread} over {usual} seed{'s' * (usual > 1)}"
         words += others * (len({*counts}) > 1) + "."
+    draws = sorted({estimate.draws for estimate in estimates})
+    if any(estimate.over_draws for estimate in estimates):
+        words = f"Mean {spread} over {usual} draws of targets, with one seed."
+    elif draws[-1] > 1:
+        words += f" Each seed is the mean of {' or '.join(map(str, draws))} draws of targets."
     if any(estimate.wrecked for estimate in estimates):
         words += f" {WRECKED} The count is the most in one run."
     return words
@@ -132,12 +148,97 @@ def test_tables(study: Study, *kinds: Against) -> list[ReportTable]:
 
 def detail_tables(study: Study) -> list[ReportTable]:
     found = []
-    for kind in _DETAILS:
+    for kind in dict.fromkeys([study.kind, *_DETAILS]):
         measures = study.measures(kind)
         for start in range(0, len(measures), _MOST_MEASURES):
             name = f"{kind} {start // _MOST_MEASURES + 1}" if start else kind
             found.append(_details(study, name, measures[start : start + _MOST_MEASURES]))
-    return found
+    others = [kind for kind in study.groups if kind not in _ADOPTION]
+    for start in range(0, len(others), 2):
+        found += group_tables(study, others[start : start + 2])
+    return found + _target_tables(study) + _overall_tables(study)
+
+
+def adoption_tables(study: Study) -> list[ReportTable]:
+    return group_tables(study, [kind for kind in study.groups if kind in _ADOPTION])
+
+
+def _by_pairing(study: Study, columns: list[tuple[Measure, ReportOptions]]) -> list[list[Entry]]:
+    rows = []
+    for (attack, defense), pairing in study.pairings.items():
+        found = [(pairing.estimate(measure), options) for measure, options in columns]
+        if any(estimate for estimate, _ in found):
+            names = study.attack_label(attack), study.defense_label(defense)
+            entries = (Entry(*how.written(e), "", e) if e else Entry("-") for e, how in found)
+            rows.append([*map(Entry, names), *entries])
+    return rows
+
+
+def _reported_items(study: Study) -> str:
+    return f"On {'test' if study.measures('test') else 'validation'} items."
+
+
+def group_tables(study: Study, kinds: list[str]) -> list[ReportTable]:
+    options, names = study.options, [kind.removeprefix(GROUP) for kind in kinds]
+    measures = [Measure(kind, each.name) for kind in kinds for each in study.headline]
+    if not (rows := _by_pairing(study, [(measure, options) for measure in measures])):
+        return []
+    header = [f"{m.kind.removeprefix(GROUP)} {options.metric_label(m.name)}" for m in measures]
+    about = _reported_items(study) + ("light" in names) * (
+        " Light and heavy: the quarters of the benign users with the fewest and the most training "
+        "items."
+    )
+    words = f"users {' '.join(names)}", f"{' and '.join(names).capitalize()} users", about
+    return [ReportTable(*words, ["attack", "defense", *header], rows, options, 2)]
+
+
+def _target_tables(study: Study) -> list[ReportTable]:
+    targets = list(dict.fromkeys(item for each in study.summaries for item in each.per_target))
+
+    def entry(runs: list[Run], target: str) -> Entry:
+        values = {run.folder: run.summary.per_target.get(target, {}) for run in runs if run.summary}
+        own = [
+            replace(run, values={Measure(study.kind, k): v for k, v in values[run.folder].items()})
+            for run in runs
+            if values.get(run.folder)
+        ]
+        exposure, rank = map(Pairing(own).estimate, (study.exposure, Measure(study.kind, "rank")))
+        note = f"rank {rank.mean:,.0f}" if rank else ""
+        return Entry(*study.options.written(exposure), note, exposure) if exposure else Entry("-")
+
+    rows = [
+        [Entry(study.attack_label(attack)), Entry(target)]
+        + [entry(study.pairings[attack, defense].runs, target) for defense in study.defenses]
+        for attack in study.attacks
+        for target in targets[:_MOST_TARGETS]
+    ]
+    if not rows:
+        return []
+    title = f"Each target's {study.options.metric_label(study.exposure.name)} and mean rank"
+    about = "Among the benign users who never had it."
+    about += f" The first {_MOST_TARGETS}; targets.csv has all." * (len(targets) > _MOST_TARGETS)
+    header = ["attack", "target", *map(study.defense_label, study.defenses)]
+    return [ReportTable("targets", title, about, header, rows, study.options, 2)]
+
+
+def _overall_tables(study: Study) -> list[ReportTable]:
+    measures, options = study.measures("run"), study.options
+    columns = [
+        (m, options.model_copy(update={"digits": _OVERALL[m.name][1] or options.digits}))
+        for m in measures
+    ]
+    header = [
+        "attack",
+        "defense",
+        *(options.names.get(m.name, _OVERALL[m.name][0]) for m in measures),
+    ]
+    about = (Measure("run", "reach") in measures) * (
+        "Reach: the share of benign peers that an adversary's message has come to. "
+    ) + "Times are by the clock, and kB are what one peer sends."
+    words = "cost", "Reach, time and traffic", about
+    return (
+        [ReportTable(*words, header, _by_pairing(study, columns), options, 2)] if measures else []
+    )
 
 
 def setup_tables(study: Study) -> list[ReportTable]:
@@ -162,7 +263,12 @@ def unfinished_tables(study: Study) -> list[ReportTable]:
 
 
 def leading_tables(study: Study) -> list[ReportTable]:
-    return main_tables(study) + unfinished_tables(study) + test_tables(study, "rival")
+    return (
+        main_tables(study)
+        + adoption_tables(study)
+        + unfinished_tables(study)
+        + test_tables(study, "rival")
+    )
 
 
 def all_tables(study: Study) -> list[ReportTable]:
@@ -219,7 +325,7 @@ def _matrix(study: Study, measure: Measure) -> ReportTable:
     about = (
         "The share of benign users whose list holds a target; lower is better."
         if measure == study.exposure
-        else "On benign users' test items; higher is better."
+        else f"On benign users' {measure.kind} items; higher is better."
     )
     words = study.role(measure), study.heading(measure), about + context(study, measure)
     header = ["attack", *map(study.defense_label, study.defenses)]
@@ -265,7 +371,7 @@ def _details(study: Study, name: str, measures: list[Measure]) -> ReportTable:
             map(pairing.estimate, measures),
         )
         for (attack, defense), pairing in study.pairings.items()
-        if any(map(pairing.by_seed, measures))
+        if any(map(pairing.by_run, measures))
     ]
     if kind == "test":
         found.append((("most popular", ""), map(study.popular, measures)))
