@@ -199,7 +199,8 @@ def inspection(found: dict[str, Any]) -> str:
     if memory := found["memory"]:
         said.append(
             f"A run needs about {memory['total_mb'] / 1000:.1f} GB, of which the peers' "
-            f"{memory['precision']} tables take {memory['tables_mb']:,} MB. "
-            f"{memory['free_mb'] / 1000:.1f} GB is free here."
+            f"{memory['precision']} tables take {memory['tables_mb']:,} MB"
+            + (f", with a budget of {memory['rows']:,} rows each. " if memory["rows"] else ". ")
+            + f"{memory['free_mb'] / 1000:.1f} GB is free here."
         )
     return lines(*said)

@@ -11,9 +11,18 @@ PAPER: Layer = {
     "training": {
         "table_optimizer": "adam",
         "table_step": 0.001,
+        "table_deviation": 0.01,
         "step_decay": 1.0,
     },
     "neighbors": {"name": "item-sign"},
+    "defense": {
+        "ucsu": {
+            "adaptive_on": "applied",
+            "share_of": "items",
+            "most_rows": 0,
+            "keep_rest": True,
+        }
+    },
     "network": {"precision": "float32"},
     "attack": {
         "pamn": {

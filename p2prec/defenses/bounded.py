@@ -12,6 +12,9 @@ from p2prec.late import torch
 _TOP_PART = 7
 """In a short message, the typical large row is the last of the largest seventh."""
 
+_LEAST_SIMILARITY = 1e-3
+"""Lower ones count as this much in the lots, so that every listener has a chance."""
+
 
 class Bounded(Defense):
     """Caps the lists that a sender enters, hears listed senders only, and clips each row.
@@ -25,6 +28,10 @@ class Bounded(Defense):
     lists: float = Field(1.25, ge=1)
     """A sender enters at most this many times `neighbors.count` lists."""
 
+    affinity: float = Field(2.0, ge=0, le=32)
+    """A listener's weight in the lots for a sender is their similarity to this power; 0 for
+    even lots."""
+
     rank: int = Field(10, ge=1)
     """The rank, by norm, of a sender's typical large row; higher in a short message."""
 
@@ -32,7 +39,10 @@ class Bounded(Defense):
     """Rows are clipped to this many times the median, over senders, of that row's norm."""
 
     def assign(self, candidates: Candidates, count: int) -> Candidates:
-        granted = ration(candidates.senders, count, math.floor(self.lists * count))
+        # Even lots would take a listener's few real matches away on sparse data. Strict priority
+        # would let adversaries with one signature all win the same listeners.
+        weights = candidates.similarity.clip(_LEAST_SIMILARITY).astype(float) ** self.affinity
+        granted = ration(candidates.senders, weights, count, math.floor(self.lists * count))
         # No spares are passed on: they would take a sender past its cap.
         columns = np.argsort(~granted, axis=1, kind="stable")[:, :count]
         senders = np.where(granted, candidates.senders, -1)
@@ -58,11 +68,12 @@ class Bounded(Defense):
         return norms
 
 
-def ration(wishes: np.ndarray, count: int, cap: int) -> np.ndarray:
+def ration(wishes: np.ndarray, weights: np.ndarray, count: int, cap: int) -> np.ndarray:
     """A mask over `wishes`: up to `count` for each listener, and `cap` for each sender.
 
     Listeners ask for their best first, and for the next when refused. A sender who is asked too
-    often is shared out by lot, so that senders with one signature do not get the same listeners.
+    often is shared out by lot: each free place goes to one of those still asking, with a chance
+    in proportion to the wish's weight.
     """
     peers, width = wishes.shape
     rng = np.random.default_rng(xxhash.xxh64_intdigest(wishes.tobytes()))
@@ -72,7 +83,9 @@ def ration(wishes: np.ndarray, count: int, cap: int) -> np.ndarray:
         listeners = np.repeat(np.arange(peers), asking)
         columns = asked[listeners] + _places(listeners)
         senders = wishes[listeners, columns]
-        drawn = np.argsort(senders + rng.random(len(senders)))
+        # Exponential waiting times, soonest first, are a weighted draw without replacement.
+        waits = -np.log1p(-rng.random(len(senders))) / weights[listeners, columns]
+        drawn = np.lexsort((waits, senders))
         drawn = drawn[senders[drawn] >= 0]
         won = drawn[load[senders[drawn]] + _places(senders[drawn]) < cap]
         granted[listeners[won], columns[won]] = True

@@ -174,6 +174,9 @@ def make_plan(spec: Spec, data: Dataset) -> Plan:
         )
     spec = spec.model_copy(update={"data": data.settings})
     spec = _with_storage(spec, data)
+    if spec.training.table_deviation is None and spec.training.start == "normal":
+        sparse = data.train.lengths.mean() < min(40, data.items / 50)
+        spec = spec.with_values("training", table_deviation=0.001 if sparse else 0.01)
     spec = _with_assumed_knowledge(spec)
     spec, edges = _with_edges(spec, data, notes)
 

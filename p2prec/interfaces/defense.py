@@ -22,6 +22,10 @@ class Defense(Method):
     depth: ClassVar[int] = 1
     """How many times `neighbors.count` candidates `assign` wants to choose from."""
 
+    def table_count(self) -> int:
+        """`tables`, for a defense in which that depends on its settings."""
+        return self.tables
+
     def extra_negatives(self) -> int:
         """Random rows that `loss` touches for each training item. The memory estimate uses this."""
         return 0

@@ -153,7 +153,7 @@ class Model(Method):
 
     @property
     def block_form(self) -> tuple[np.ndarray, bool] | None:
-        """Its widths and whether its loss is pointwise, if `kernels.blocks` can train it."""
+        """Its widths and whether its loss is pointwise, if `kernels.block_steps` can train it."""
         return None
 
     @cached_property

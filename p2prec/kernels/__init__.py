@@ -8,7 +8,7 @@ RUNAWAY = 1000.0
 
 if TYPE_CHECKING:
     from p2prec.kernels import adam as adam
-    from p2prec.kernels import blocks as blocks
+    from p2prec.kernels import block_steps as block_steps
     from p2prec.kernels import budget as budget
     from p2prec.kernels import bulyan as bulyan
     from p2prec.kernels import by_item as by_item

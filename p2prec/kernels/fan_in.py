@@ -145,6 +145,7 @@ def _add_message(
 @kernel
 def dot_each(
     table: np.ndarray,
+    slots: np.ndarray,
     rows_at: np.ndarray,
     values_at: np.ndarray,
     lengths: np.ndarray,
@@ -152,15 +153,20 @@ def dot_each(
     row_scales: np.ndarray,
     kind: np.ndarray,
 ) -> np.ndarray:
-    """The inner product of each scaled message with a dense table."""
+    """Each scaled message's inner product with table[slots[item]], where that slot is not -1."""
     result = np.zeros(len(lengths), np.float32)
     dim, first = table.shape[1], 0
     for message in range(len(lengths)):
         rows = pointer(rows_at[message], np.int32)
         values = pointer(values_at[message], kind.dtype)
         running = 0.0
+        # Few rows meet, so they are listed first, without a branch.
+        met, count = np.empty(lengths[message] + 1, np.int32), 0
         for i in range(lengths[message]):
-            product = dot(at(table, rows[i] * dim), at(values, i * dim), dim)
+            met[count] = i
+            count += slots[rows[i]] >= 0
+        for i in met[:count]:
+            product = dot(at(table, slots[rows[i]] * dim), at(values, i * dim), dim)
             running += product * row_scales[first + i] if len(row_scales) else product
         result[message] = running * scales[message]
         first += lengths[message]

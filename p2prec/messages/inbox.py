@@ -124,11 +124,13 @@ class Inbox:
     def dot(self, gradient: Gradient) -> torch.Tensor:
         """The inner product of each sender's item gradient with that of `gradient`."""
         dim = self._all.format.dim
-        if gradient.values.shape[1:] != (dim,):
+        if gradient.values.shape != (len(gradient.rows), dim):
             raise ValueError(f"Expected rows of {dim} values, not {tuple(gradient.values.shape)}.")
+        if not kernels.tables.in_order(as_array(gradient.rows, np.int64), self._all.format.items):
+            gradient = gradient.merged()
         present, places, batch = self._renumbered(gradient.rows)
-        dense = Gradient(torch.from_numpy(places).long(), gradient.values).dense(len(present))
-        return torch.from_numpy(kernels.fan_in.dot_each(as_array(dense, np.float32), *batch))
+        values, slots = as_array(gradient.values, np.float32), _slots(len(present), places)
+        return torch.from_numpy(kernels.fan_in.dot_each(values, slots, *batch))
 
     def network_dot(self, gradient: Gradient) -> torch.Tensor:
         """The inner product of each sender's network gradient with that of `gradient`."""
@@ -139,7 +141,7 @@ class Inbox:
         item, ones = np.zeros(1, np.int32), np.ones(len(self), np.int64)
         where = ones * item.ctypes.data, self._all.network_at[self._numbers], ones
         scales = self._network_scales, _NO_SCALES, self._all.kind
-        return torch.from_numpy(kernels.fan_in.dot_each(network[None], *where, *scales))
+        return torch.from_numpy(kernels.fan_in.dot_each(network[None], item, *where, *scales))
 
     def distances_to(self, gradient: Gradient, network: bool = False) -> torch.Tensor:
         """From each sender's item gradient to `gradient`, whose rows must be distinct.
@@ -155,8 +157,7 @@ class Inbox:
     def at(self, rows: torch.Tensor) -> torch.Tensor:
         """(senders, len(rows), dim): each sender's values at the given items."""
         present, wanted, batch = self._renumbered(rows)
-        slots, places = np.full(len(present), -1, np.int32), np.arange(len(wanted))
-        slots[wanted] = places
+        slots, places = _slots(len(present), wanted), np.arange(len(wanted))
         values = torch.empty(len(self), len(wanted), self._all.format.dim)
         kernels.fan_in.pick(values.numpy(), slots, *batch)
         # An item asked for twice was written to one of its places only.
@@ -324,6 +325,13 @@ def shrinkage(norms: torch.Tensor, limit: float) -> torch.Tensor:
         raise ValueError(f"A clipping limit cannot be negative; got {limit}.")
     bound = np.float32(limit)
     return torch.from_numpy(bound / np.maximum(norms.numpy(), max(bound, np.float32(1e-30))))
+
+
+def _slots(count: int, wanted: np.ndarray) -> np.ndarray:
+    """For each of `count` items, a place of it in `wanted`, or -1."""
+    slots = np.full(count, -1, np.int32)
+    slots[wanted] = np.arange(len(wanted))
+    return slots
 
 
 def _checked(tensor: torch.Tensor, length: int, dtype: type) -> np.ndarray:

@@ -45,7 +45,7 @@ class Block:
         self.learners = {id: it for id, it in learners.items() if 0 < len(it.history) < setup.items}
         self._place = {id: place for place, id in enumerate(self.learners)}
         self._peers = np.array([*map(_row, self.learners.values())], np.int64).reshape(-1, 10)
-        longest = int(self._peers[:, kernels.blocks.LENGTH].max(initial=0))
+        longest = int(self._peers[:, kernels.block_steps.LENGTH].max(initial=0))
         rows, zeros = (
             min(longest * (1 + setup.training.negatives), setup.items),
             Precision.float32.zeros,
@@ -60,7 +60,7 @@ class Block:
         with self._stepping(ids, 0) as which:
             for id, place in zip(ids, which, strict=True):
                 keys = np.array([self.learners[id].negatives_key(r) for r in rounds], np.int64)
-                kernels.blocks.warm_up(self._peers[place], keys, *self._pass(0), *sizes)
+                kernels.block_steps.warm_up(self._peers[place], keys, *self._pass(0), *sizes)
 
     def send(self, ids: list[int], round: int, outbox: Outbox) -> None:
         keys = np.array([self.learners[id].negatives_key(round) for id in ids], np.int64)
@@ -69,7 +69,7 @@ class Block:
             while done < len(ids):
                 outbox.flush()
                 rest = self._peers, which[done:], keys[done:], *self._pass(round), outbox.space()
-                for length, *squares in kernels.blocks.send(*rest).tolist():
+                for length, *squares in kernels.block_steps.send(*rest).tolist():
                     learner, done = self.learners[ids[done]], done + 1
                     if not outbox.enter(learner.id, learner.examples, int(length), *squares):
                         learner.break_down(self._setup.model, "its message holds NaN or infinity.")
@@ -94,7 +94,7 @@ class Block:
         sizes = training.table_step * schedule, training.network_step * schedule
         with self._stepping(ids, round) as which:
             given = spans, arriving, messages, self._like, self._scratch[2:]
-            kernels.blocks.receive(self._peers, which, *given, *sizes)
+            kernels.block_steps.receive(self._peers, which, *given, *sizes)
 
     def _pass(self, round: int) -> tuple:
         training = self._setup.training
@@ -104,7 +104,7 @@ class Block:
     @contextmanager
     def _stepping(self, ids: list[int], round: int) -> Iterator[np.ndarray]:
         """Lends the kernels these learners' counts of steps, and reports who has diverged."""
-        blocks, learners = kernels.blocks, [self.learners[id].enter(round) for id in ids]
+        blocks, learners = kernels.block_steps, [self.learners[id].enter(round) for id in ids]
         which = np.array([self._place[id] for id in ids], np.int64)
         sound, lent = blocks.USER_SOUND | blocks.SHARED_SOUND, slice(blocks.NETWORK_STEPS, None)
         if ids:
@@ -119,7 +119,7 @@ class Block:
 
 
 def _row(learner: Learner) -> list[int]:
-    """In the order of the columns in `kernels.blocks`."""
+    """In the order of the columns in `kernels.block_steps`."""
     table, network, user = learner.parameters.table, learner.parameters.network, learner.user
     arrays = table.state(), network.values, network.moments, user.values, user.moments
     addresses = [array.ctypes.data for array in (*arrays, learner.history.numpy())]

@@ -155,9 +155,10 @@ class Exchange(Topology[NeighborChoice, "PeerHost"]):
     def footprint(self) -> Footprint:
         setup, (_, message, private) = self.setup, self._sizes()
         values, network = setup.items * setup.model.dim, 4 * setup.message_format.network
-        tables = 1 + sum(defense.tables for defense in setup.defenses)
+        tables = 1 + sum(defense.table_count() for defense in setup.defenses)
         moments = 8 * values * (setup.training.table_optimizer == "adam")
-        edges = 120 * min(self.settings.count, setup.peers)
+        # Lists, receipts, and a signature in the host, the object store and the coordinator.
+        edges = 120 * min(self.settings.count, setup.peers) + 10_000
         row = setup.model.dim * setup.table_precision.bytes
         own = sum(map(len, self.population.histories))
         budgeted = (setup.peers * tables * setup.budget + own) * (row + 12) if setup.budget else 0
@@ -321,7 +322,7 @@ class PeerHost(Host):
             self.receipts.add_links(Links.of(receivers, senders, False, True, True))
 
     def _passed_over(self, learner: Learner) -> np.ndarray:
-        chosen = np.isin(learner.candidates, learner.neighbors)
+        chosen = (learner.candidates[:, None] == learner.neighbors).any(axis=1)
         return learner.candidates[~chosen & (chosen.cumsum() < self._settings.count)]
 
 

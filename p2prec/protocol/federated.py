@@ -58,6 +58,7 @@ class Federated(Topology[FederatedSettings, "ClientHost"]):
             "step_decay": 1.0,
             "weight_decay": 1e-5,
             "start": "xavier",
+            "table_deviation": 0.01,
             "same_user_start": False,
         },
         "network": {"precision": "float32"},
@@ -65,6 +66,12 @@ class Federated(Topology[FederatedSettings, "ClientHost"]):
         "defense": {
             "clip": {"limit": 0.1, "network": True},
             "trimmed-mean": {"share": 0.02},
+            "ucsu": {
+                "adaptive_on": "applied",
+                "share_of": "items",
+                "most_rows": 0,
+                "keep_rest": True,
+            },
             "union": {"dropout": 0.2},
         },
     }
@@ -169,7 +176,9 @@ class Federated(Topology[FederatedSettings, "ClientHost"]):
         table = 4 * setup.items * setup.model.dim
         probes = len(self.attacker.adversaries) * honest if self.attacker else 0
         messages = self.senders_per_round * message + table + probes
-        state = setup.peers * private + table * sum(defense.tables for defense in setup.defenses)
+        state = setup.peers * private + table * sum(
+            defense.table_count() for defense in setup.defenses
+        )
         return Footprint(0, state, messages, setup.transport.delay * messages, 8 * table)
 
 

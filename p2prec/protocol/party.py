@@ -87,7 +87,7 @@ class Party:
             self.coalition.memory = state
 
     def _states(self) -> Iterator[tuple[str, Any]]:
-        tables = 1 + sum(defense.tables for defense in self.setup.defenses)
+        tables = 1 + sum(defense.table_count() for defense in self.setup.defenses)
         # Adam keeps two moments beside each float32 weight.
         whole = tables * self.start.stored[: self.setup.budget or None].nbytes + 12 * len(
             self.start.network

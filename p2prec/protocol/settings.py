@@ -43,8 +43,9 @@ class Training(Settings):
     start: Literal["normal", "xavier"] = "normal"
     """Vectors start normal with the deviations below, or Xavier-uniform."""
 
-    table_deviation: Annotated[float, _NORMAL_START] = Field(0.01, ge=0)
-    """Of the starting item table, which is the same for every peer."""
+    table_deviation: Annotated[float | None, _NORMAL_START] = Field(None, ge=0)
+    """Of the starting item table, which is the same for every peer. Unset: 0.01; but 0.001 where
+    users have under 40 training items and under 2% of all, since their few votes drown in more."""
 
     user_deviation: Annotated[float, _NORMAL_START] = Field(0.3, ge=0)
     """Of the starting user vector."""

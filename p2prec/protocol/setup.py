@@ -56,7 +56,7 @@ class Setup:
         return self.training.step_decay ** max(round - 1, 0)
 
     def start_table(self) -> np.ndarray:
-        rng, deviation = stream(self.seed, "item table"), self.training.table_deviation
+        rng, deviation = stream(self.seed, "item table"), self.training.table_deviation or 0
         return self._vectors(rng, self.items, self.items, deviation)
 
     def start_users(self, rng: np.random.Generator, count: int) -> np.ndarray:

@@ -26,8 +26,10 @@ IMPLIED: dict[str, dict[str, Any]] = {
     "network": {"precision": "float32"},
     "data": {"ties": "rows", "keep_negatives": True, "validation": "none"},
     "storage": {"rows": 0},
+    "defense.ucsu": {"adaptive_on": "applied", "share_of": "items", "most_rows": 0},
+    "defense.bounded": {"affinity": 0.0},
 }
-"""What a run of format 1 used, if its settings lack these."""
+"""By table of the config: what a run of format 1 used, if that table lacks these."""
 
 UNNAMED_ENGINE = "0.2.0 or earlier"
 """Format 1 does not say which code wrote it."""
@@ -180,8 +182,8 @@ class RunFolder:
     def record(self) -> dict[str, Any]:
         """run.json, with what format 1 lacks filled in."""
         content = self._versioned("run.json", RunRecord)
-        for section, values in IMPLIED.items() if content["format"] == 1 else ():
-            content["settings"][section] = values | content["settings"][section]
+        if content["format"] == 1:
+            fill_in(content["settings"], IMPLIED)
         return {"code": content["plugins"], "engine": UNNAMED_ENGINE, "key": None} | content
 
     def summary(self) -> dict[str, Any]:
@@ -220,6 +222,19 @@ class RunFolder:
         check_format(content, self.path / name)
         checked(kind, content, self.path / name)
         return content
+
+
+def fill_in(settings: dict[str, Any], implied: dict[str, dict[str, Any]]) -> None:
+    for path, values in implied.items():
+        own = table_at(settings, path)
+        own.update(values | own)
+
+
+def table_at(settings: dict[str, Any], path: str) -> dict[str, Any]:
+    """An empty one if there is none."""
+    for name in path.split("."):
+        settings = settings[name] if isinstance(settings.get(name), dict) else {}
+    return settings
 
 
 def _line(record: dict[str, Any]) -> str:

@@ -83,7 +83,8 @@ def test_lists_keep_their_order_and_no_sender_passes_its_cap():
 
 
 def test_senders_whom_everyone_wants_do_not_get_the_same_listeners():
-    granted = ration(np.tile(np.arange(10, dtype=np.int32), (400, 1)), 10, 20)
+    wishes = np.tile(np.arange(10, dtype=np.int32), (400, 1))
+    granted = ration(wishes, np.ones(wishes.shape), 10, 20)
     assert granted.sum(axis=0).tolist() == [20] * 10
     assert granted.sum(axis=1).max() <= 4
 
@@ -98,3 +99,17 @@ def test_in_a_run_no_adversary_is_heard_by_more_than_its_cap(stage):
         return most
 
     assert audience("bounded") == 5 < audience("none")
+
+
+@pytest.mark.parametrize(
+    ("affinity", "other", "chance"),
+    [(0, 0.2, 1 / 2), (1, 0.2, 3 / 4), (2, 0.2, 9 / 10), (2, -1, 1)],
+)
+def test_the_lots_favour_the_more_similar_listener(affinity, other, chance):
+    """Each sender has one place and two listeners. At 0.6 and 0.2, the odds are 3 ** affinity."""
+    wishes = np.arange(8000, dtype=np.int32).repeat(2)[:, None] + 8000
+    similarity = np.tile(np.float32([0.6, other]), 8000)[:, None]
+    found = Bounded(lists=1, affinity=affinity).assign(Candidates(wishes, similarity), 1)
+    won = found.senders.reshape(-1, 2) >= 0
+    assert (won.sum(axis=1) == 1).all()
+    assert won[:, 0].mean() == pytest.approx(chance, abs=0.02)

@@ -25,13 +25,13 @@ RUNS = {
     "pamn, ucsu": {"attack": "pamn", "defense": "ucsu"},
     "half precision, faults": {
         "attack": "pamn",
-        "defense": "ucsu",
+        "defense": {"name": "ucsu", "keep_rest": True},
         "storage.precision": "float16",
         "network": FAULTS,
     },
     "a budget of rows, own rows sent": {
         "attack": "pamn",
-        "defense": "ucsu",
+        "defense": {"name": "ucsu", "keep_rest": True},
         "storage": {"rows": 6, "precision": "float16"},
         "network.rows": "own",
     },

@@ -76,3 +76,18 @@ def test_named_targets_are_found_by_their_own_ids(tiny_plan):
 def test_an_impossible_cast_is_refused(tiny_plan, key, value):
     with pytest.raises(InputError, match=f"attack.{key}"):
         tiny_plan({f"attack.{key}": value})
+
+
+@pytest.mark.parametrize(
+    ("items", "own", "more", "deviation"),
+    [
+        (1000, 20, {}, 0.001),
+        (400, 20, {}, 0.01),
+        (9000, 80, {}, 0.01),
+        (1000, 20, {"preset": "paper"}, 0.01),
+        (1000, 20, {"training.table_deviation": 0.5}, 0.5),
+    ],
+)
+def test_the_table_starts_with_less_noise_on_sparse_data(tiny_plan, items, own, more, deviation):
+    plan = tiny_plan({"data": {"items": items, "mean_interactions": own}} | more)
+    assert plan.setup.start_table().std() == pytest.approx(deviation, rel=0.05)

@@ -76,7 +76,7 @@ def test_a_broken_row_is_kept_and_reported():
 
 @pytest.mark.parametrize("defense", ["none", "ucsu", "median"])
 def test_a_budget_as_large_as_the_catalogue_gives_whole_tables(stage, tiny_plan, defense):
-    settings = {"attack": "pamn", "defense": defense}
+    settings = {"attack": "pamn", "defense": {"name": defense, "ucsu.keep_rest": True}}
     whole = stage(settings)
     assert stage(settings | {"storage.rows": 48}).finish() == whole.finish()
     # The plan takes whole tables for such a budget; the budgeted form must agree with them too.
@@ -90,7 +90,7 @@ def test_a_budget_as_large_as_the_catalogue_gives_whole_tables(stage, tiny_plan,
 
 
 def test_a_peer_keeps_its_own_items_and_a_defenses_table_obeys_the_budget(stage):
-    seated = stage({"storage.rows": 5, "defense": "ucsu"})
+    seated = stage({"storage.rows": 5, "defense": {"name": "ucsu", "keep_rest": True}})
     seated.play(3)
     for id in range(12):
         held, own = {*seated.learner(id).parameters.table.held().tolist()}, seated.peer(id).history
