@@ -99,7 +99,7 @@ def main() -> int:
         "token": wrong_token,
         "whole": lambda: whole(large),
         "per-user": lambda: whole(small, "per-user"),
-        "federated": lambda: whole((*small, "--topology=federated", "--attack=a-ra")),
+        "federated": lambda: whole((*small, "--topology=federated", "--attack=a-ra"), "2"),
         "killed": lambda: killed(large),  # last, since the second node does not come back
     }
     if unknown := set(arguments.checks) - checks.keys():

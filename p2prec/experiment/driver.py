@@ -118,7 +118,7 @@ class Driver:
         if evaluator.wrecked:
             self._confirm_the_attack_wrecked_them()
         facts = {
-            "actors": self.actors,
+            "actors": self.cluster.actors_for(len(topology.places)),
             "nodes": len({place.node for place in topology.places}),
             "recoveries": self.recoveries,
             "peak_memory_mb": self.peak_memory // 10**6,

@@ -142,9 +142,21 @@ class Plan:
     def identity(self) -> Identity:
         return identity(self.record)
 
+    @property
+    def unspread(self) -> bool:
+        """Whether the whole run stays in one process, because that is quickest."""
+        return self.spec.actors == "auto" and self.footprint.light
+
+    @property
+    def needs_ray(self) -> bool:
+        return self.actors([]) > 0 if self.unspread else self.spec.actors != 0
+
     def actors(self, nodes: list[Node]) -> int:
         """How many actors host the peers."""
         asked, peers = self.spec.actors, len(self.population)
+        if self.unspread:
+            # An actor keeps a plug-in's crash from the command, and is what a cluster is for.
+            return int(bool(self.spec.plugins or self.spec.address))
         if asked == "auto":
             asked = auto_actors(self.footprint, nodes, self.spec.storage.memory_gb)
         return peers if asked == "per-user" else min(asked, peers)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import logging
 import tempfile
-from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +17,7 @@ from p2prec.config.parsing import labels, parse
 from p2prec.config.spec import Spec
 from p2prec.data import loading
 from p2prec.errors import InputError
+from p2prec.experiment import side_by_side
 from p2prec.experiment.checkpoints import Checkpoints
 from p2prec.experiment.driver import Driver
 from p2prec.experiment.plan import Plan, load_data, make_plan
@@ -27,15 +27,15 @@ from p2prec.results.result import Result
 from p2prec.results.schemas import StoredSettings
 from p2prec.runtime.cluster import Cluster
 from p2prec.runtime.launch import open_cluster
-from p2prec.runtime.placement import Footprint
 from p2prec.settings import Layer
 
 log = logging.getLogger("p2prec")
 
 
-def cluster_for(spec: Spec, needs: Iterable[Footprint]) -> AbstractContextManager[Cluster]:
-    store = max(need.object_store() for need in needs)
-    return open_cluster(spec.actors != 0, spec.address, store)
+def cluster_for(plans: list[Plan]) -> AbstractContextManager[Cluster]:
+    store, spec = max(plan.footprint.object_store() for plan in plans), plans[0].spec
+    use_ray = plans[0].needs_ray if len(plans) == 1 else spec.actors != 0
+    return open_cluster(use_ray, spec.address, store)
 
 
 def start(
@@ -137,7 +137,7 @@ def _check_fit(plan: Plan, stack: ExitStack) -> Cluster | None:
     if plan.spec.address is None:
         plan.check_fit()
         return None
-    cluster = stack.enter_context(cluster_for(plan.spec, [plan.footprint]))
+    cluster = stack.enter_context(cluster_for([plan]))
     nodes = cluster.nodes(plan.spec.storage.folder)
     plan.places(nodes, plan.actors(nodes))
     return cluster
@@ -146,8 +146,11 @@ def _check_fit(plan: Plan, stack: ExitStack) -> Cluster | None:
 def _drive(
     plan: Plan, folder: RunFolder, joined: Cluster | None, progress: Progress, started: float
 ) -> None:
-    with nullcontext(joined) if joined else cluster_for(plan.spec, [plan.footprint]) as cluster:
-        Driver(plan, folder, cluster, progress, started).finish()
+    with nullcontext(joined) if joined else cluster_for([plan]) as cluster:
+        if plan.unspread and plan.needs_ray:
+            side_by_side.run_one(plan, folder, cluster, progress, started)
+        else:
+            Driver(plan, folder, cluster, progress, started).finish()
 
 
 def _changed_settings(before: dict[str, Any], settings: Layer) -> list[str]:

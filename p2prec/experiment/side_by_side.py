@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from time import perf_counter
 from typing import Any
 
 from p2prec.errors import RunError, explained
@@ -20,6 +21,7 @@ from p2prec.experiment.worker import Call, Worker
 from p2prec.protocol.party import Party
 from p2prec.results.folder import RunFolder
 from p2prec.runtime.cluster import Actor, Cluster, PartyLost, Pending, Pool
+from p2prec.runtime.launch import open_pool
 from p2prec.runtime.machine import Node
 from p2prec.runtime.placement import places_for_whole_runs
 
@@ -72,7 +74,14 @@ def run_all(cells: list[Steps], pool: Pool) -> None:
                 advance(running.pop(call))
 
 
-def drive(plan: Plan, folder: RunFolder, pool: Pool, turns: Turns) -> Steps:
+def run_one(
+    plan: Plan, folder: RunFolder, cluster: Cluster, progress: Progress, started: float
+) -> None:
+    with open_pool(cluster) as pool:
+        run_all([drive(plan, folder, pool, Turns(progress), started)], pool)
+
+
+def drive(plan: Plan, folder: RunFolder, pool: Pool, turns: Turns, started: float) -> Steps:
     """As `Driver.finish` does, but a lost worker's run goes on in another."""
     alone = replace(plan, spec=plan.spec.model_copy(update={"actors": 1}))
     need = plan.footprint, plan.spec.storage.memory_gb
@@ -84,11 +93,12 @@ def drive(plan: Plan, folder: RunFolder, pool: Pool, turns: Turns) -> Steps:
             try:
                 with pool.hire(*need) as (cluster, node):
                     cluster.clear(plan.spec.plugins)
-                    worker = cluster.start(0, "Cell", Worker, alone, node, home.unsaved_losses)
+                    before = perf_counter() - started, home.unsaved_losses
+                    worker = cluster.start(0, "Run", Worker, alone, node, *before)
                     failure = yield from home.serve(worker, cluster)
                 break
             except PartyLost as lost:
-                home.unsaved_losses += 1
+                home.unsaved_losses, started = home.unsaved_losses + 1, perf_counter()
                 losses.count(lost, home.round)
     if failure is not None:
         raise RunError(failure)

@@ -28,7 +28,7 @@ from p2prec.experiment.progress import Progress
 from p2prec.experiment.running import begin, cluster_for, is_whole
 from p2prec.results.folder import FORMAT, Busy, RunFolder, write_atomically, writing
 from p2prec.results.rescoring import catch_up
-from p2prec.runtime.cluster import Cluster, Pool
+from p2prec.runtime.cluster import Cluster, InProcess, Pool
 from p2prec.runtime.launch import open_pool
 from p2prec.runtime.machine import Node
 
@@ -72,8 +72,7 @@ def sweep(
             _score_again(run)
             _leave_failure(run)
         if plans:
-            needs = [plan.footprint for plan in plans]
-            cluster = stack.enter_context(cluster_for(plans[0].spec, needs))
+            cluster = stack.enter_context(cluster_for(plans))
             # A cell that another process holds is tried once more at the end.
             for state in "waiting", "busy":
                 _run_all([run for run in runs if run.state == state], cluster, progress)
@@ -183,7 +182,7 @@ def _plan(cell: Cell, datasets: dict[tuple, Dataset]) -> tuple[Plan, None] | tup
 
 def _run_all(runs: list[CellStatus], cluster: Cluster, progress: Progress) -> None:
     plans = [run.plan for run in runs if run.plan is not None]
-    auto = any(plan.spec.actors == "auto" for plan in plans)
+    auto = any(plan.spec.actors == "auto" for plan in plans) and not isinstance(cluster, InProcess)
     counts = side_by_side.at_once(plans, cluster.nodes(None)) if auto else [0] * len(runs)
     if whole := list(compress(runs, counts)):
         with open_pool(cluster) as pool:
@@ -202,7 +201,7 @@ def _in_a_worker(run: CellStatus, pool: Pool, turns: side_by_side.Turns) -> side
         while not pool.has_room(run.plan.footprint, run.plan.spec.storage.memory_gb):
             yield None
         if plan := _take(run, stack):
-            yield from side_by_side.drive(plan, RunFolder(run.folder), pool, turns)
+            yield from side_by_side.drive(plan, RunFolder(run.folder), pool, turns, perf_counter())
 
 
 def _take(run: CellStatus, stack: ExitStack) -> Plan | None:

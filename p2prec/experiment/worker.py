@@ -41,12 +41,19 @@ class Call(NamedTuple):
 
 
 class Worker:
-    def __init__(self, _: ObjectStore, plan: Plan, node: Node, recoveries: int) -> None:
+    def __init__(
+        self, _: ObjectStore, plan: Plan, node: Node, spent: float, recoveries: int
+    ) -> None:
+        """The seconds `spent` and the `recoveries` are those that no checkpoint has counted."""
         self._calls, self._answers = SimpleQueue[bytes](), SimpleQueue[Any]()
         self._urgent = Event()
         self.parties: Sequence[Actor[Party]] = ()
         # What comes from another process is copied, because its arrays are read-only.
-        Thread(target=self._run, args=(deepcopy(plan), node, recoveries), daemon=True).start()
+        Thread(
+            target=self._run,
+            args=(deepcopy(plan), node, perf_counter() - spent, recoveries),
+            daemon=True,
+        ).start()
 
     def collect(self) -> list[Call]:
         """The run's calls since the last time, in order."""
@@ -70,7 +77,7 @@ class Worker:
         self._urgent.set()
         return self._answers.get()
 
-    def _run(self, plan: Plan, node: Node, recoveries: int) -> None:
+    def _run(self, plan: Plan, node: Node, started: float, recoveries: int) -> None:
         folder, progress = (cast(Any, _StandIn(self, name)) for name in ("folder", "progress"))
         checkpoints = cast(Any, _Checkpoints(self))
         warnings = QueueHandler(SimpleNamespace(put_nowait=partial(self.tell, "log", "handle")))
@@ -78,7 +85,7 @@ class Worker:
         failure = None
         try:
             with _Alone(node) as cluster:
-                driver = Driver(plan, folder, cluster, progress, perf_counter(), checkpoints)
+                driver = Driver(plan, folder, cluster, progress, started, checkpoints)
                 driver.recoveries = recoveries
                 driver.attempt()
         except BaseException as error:
@@ -132,6 +139,9 @@ class _Alone(InProcess):
 
     def nodes(self, folder: str | None) -> list[Node]:
         return [self._node]
+
+    def actors_for(self, hosts: int) -> int:
+        return 1
 
     def start(
         self, node: int, title: str, party: Callable[..., R], /, *args: Any, **_: Any

@@ -8,8 +8,9 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from p2prec.interfaces import Inbox
+from p2prec.interfaces import Inbox, Model
 from p2prec.messages.bundle import Bundle
+from p2prec.protocol.chain import Chain
 from p2prec.protocol.host import Host, Sent
 from p2prec.protocol.inbox_log import log_inbox
 from p2prec.protocol.learner import NO_PEERS
@@ -26,6 +27,8 @@ from p2prec.streams import stream
 
 Published = Ref[tuple[np.ndarray, np.ndarray]]
 """The server's item table and network."""
+
+_FEW_CLIENTS, _FEW_BYTES = 200, 25e6
 
 
 class FederatedSettings(Settings):
@@ -179,7 +182,15 @@ class Federated(Topology[FederatedSettings, "ClientHost"]):
         state = setup.peers * private + table * sum(
             defense.table_count() for defense in setup.defenses
         )
-        return Footprint(0, state, messages, setup.transport.delay * messages, 8 * table)
+        held = setup.transport.delay * messages
+        return Footprint(0, state, messages, held, 8 * table, light=self._light(messages))
+
+    def _light(self, messages: float) -> bool:
+        """Few clients, each with one compiled gradient, take less time than Ray's calls do."""
+        setup = self.setup
+        chain, compiled = Chain(setup.defenses), setup.model.overrides(Model.gradient)
+        plain = compiled and not (chain.losses or chain.user_losses)
+        return plain and self.senders_per_round <= _FEW_CLIENTS and messages <= _FEW_BYTES
 
 
 class ClientHost(Host):

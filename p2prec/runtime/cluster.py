@@ -78,6 +78,9 @@ class Cluster(Protocol):
     def memory(self) -> int:
         """Bytes in use now by all processes."""
 
+    def actors_for(self, hosts: int) -> int:
+        """How many actors so many hosts of peers take here."""
+
 
 class Pool(Protocol):
     """Workers for whole runs: one on each core, while the nodes' memory lasts."""
@@ -130,6 +133,9 @@ class InProcess:
 
     def memory(self) -> int:
         return sum(process_tree_memory().values())
+
+    def actors_for(self, hosts: int) -> int:
+        return 0
 
     def put(self, content: R) -> Ref[R]:
         return cast(Ref[R], copy(content))

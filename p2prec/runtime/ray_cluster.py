@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from time import monotonic
@@ -28,7 +29,10 @@ class Process:
     """A Ray actor. It holds one party at a time."""
 
     def __init__(self) -> None:
-        torch.set_num_threads(1)
+        # Results change with the number of threads. A coordinator need never import torch.
+        os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
+        if "torch" in sys.modules:
+            torch.set_num_threads(1)
         self._party: object = None
 
     def prepare(self, plugins: Sequence[Loadable]) -> None:
@@ -135,6 +139,9 @@ class RayCluster:
         if self._local is not None:
             return sum(tree.values())
         return tree[os.getpid()] + sum(self._get([p.memory.remote() for p in self._busy]))
+
+    def actors_for(self, hosts: int) -> int:
+        return hosts
 
     def nodes_by_id(self) -> dict[str, Node]:
         self.nodes(None)

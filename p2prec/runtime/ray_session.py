@@ -12,6 +12,7 @@ import socket
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -50,6 +51,9 @@ TUNING = {
 }
 
 BOOTSTRAP_FILE = "ray_bootstrap_config.yaml"
+
+_START_SECONDS = 5
+"""After these, waiting for a new node is left to Ray."""
 
 _SMALLEST_STORE = 80 << 20
 """Bytes. Ray takes no less."""
@@ -143,9 +147,15 @@ def _start(ray: Any, stack: ExitStack, object_store: int) -> None:
         environment({"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)})
     )
     _hush_crowd_warnings(ray._private.worker, stack)
-    stack.callback(ray.shutdown)
-    free = free_memory()
-    with environment(private_home(folder) | janitor.mark):
+    stack.callback(_end_at_once, ray)
+    free, node, services = free_memory(), ray._private.node.Node, ray._private.services
+    with (
+        environment(private_home(folder) | janitor.mark),
+        # Nothing here uses the autoscaler or the dashboard's server, which are slow to start.
+        _replaced(node, "start_monitor", lambda *_, **__: None),
+        _replaced(node, "start_api_server", lambda *_, **__: None),
+        _replaced(services, "get_node", partial(_once_registered, ray, services.get_node)),
+    ):
         _init(
             ray,
             address="local",
@@ -159,6 +169,24 @@ def _start(ray: Any, stack: ExitStack, object_store: int) -> None:
             _memory=free,
             _temp_dir=str(folder),
         )
+
+
+def _once_registered(ray: Any, get_node: Any, address: str, id: str) -> Any:
+    """Ray looks for its new node only once a second."""
+    cluster, deadline = ray._raylet.GcsClient(address=address), time.monotonic() + _START_SECONDS
+    while not cluster.get_all_node_info() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return get_node(address, id)
+
+
+def _end_at_once(ray: Any) -> None:
+    """Ray would give each process a second to tidy up. The janitor does that."""
+    node = ray._private.node.Node
+    kill = node.kill_all_processes
+    with _replaced(
+        node, "kill_all_processes", lambda self, **_: kill(self, check_alive=False, wait=True)
+    ):
+        ray.shutdown()
 
 
 def _hush_crowd_warnings(worker: Any, stack: ExitStack) -> None:
