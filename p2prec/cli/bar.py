@@ -53,9 +53,12 @@ class Bar(Progress):
             self._scores = ("validation " if "validation" in record else "") + "  ".join(shown)
         if self._first is None or round <= self._first[0]:
             # The first round may compile kernels, so its time says nothing about the others.
-            self._first, left = (round, now), ""
+            self._first, self._played, left = (round, now), 0.0, ""
         else:
+            self._played += record["seconds"]
             pace = (now - self._first[1]) / (round - self._first[0])
+            # Rounds that ran beside another cell are told of all at once.
+            pace = max(pace, self._played / (round - self._first[0]))
             left = f"{duration(pace * (self._rounds - round))} left  "
         line = f"round {round}/{self._rounds}  {left}{self._scores}"
         if self._bar is not None:

@@ -1,5 +1,7 @@
 """The way in: read, merge, filter and split."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,8 @@ from p2prec.errors import InputError
 
 __all__ = ["inspect", "load", "read_edges", "save_frame"]
 
+Reader = Callable[[DataSettings, object | None], tuple[Events, DataSettings]]
+
 MIN_INTERACTIONS = 5
 TEST_SHARE = 0.2
 KEPT_WHEN_SAVED = {
@@ -34,13 +38,16 @@ def load(
     frame: object | None = None,
     default_split: str = "random",
     sequential: bool = False,
+    read: Reader = read_source,
 ) -> Dataset:
     """The data set that `settings` describe, from `frame` in place of their source if given.
 
     `seed` and `default_split` apply where the settings and the data leave them open.
     `sequential` says that the model reads the order of each history.
     """
-    events, settings = read_source(settings, frame)
+    events, settings = read(settings, frame)
+    # `read` may hand the same events out again.
+    events = replace(events, notes=list(events.notes))
     settings = _resolve_split(settings, events, default_split)
     order_matters = sequential or settings.split == "last"
     if settings.ties is None:

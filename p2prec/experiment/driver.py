@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from time import perf_counter
@@ -56,6 +56,7 @@ class Driver:
         progress: Progress,
         started: float,
         checkpoints: Checkpoints | None = None,
+        warm_up: Callable[[Topology], None] | None = None,
     ) -> None:
         """`started` is when work on this run began, by `perf_counter`."""
         self.plan, self.folder, self.cluster, self.progress = plan, folder, cluster, progress
@@ -65,7 +66,7 @@ class Driver:
         self.seconds["setup"] = perf_counter() - started
         self.peak_memory = self.recoveries = self.actors = 0
         self.engines: list[dict[str, Any]] = []
-        self._first_attempt = True
+        self._first_attempt, self._warm_up = True, warm_up
 
     def finish(self) -> None:
         losses = Losses()
@@ -153,7 +154,10 @@ class Driver:
             self.folder.restart_log(self.records)
         self.progress.stage("warming up")
         with self._timed("warmup"):
-            topology.begin(restored=saved is not None)
+            if self._warm_up and not saved:
+                self._warm_up(topology)
+            else:
+                topology.begin(restored=saved is not None)
         return topology, evaluator
 
     def _note_engine(self, saved: Saved | None) -> None:

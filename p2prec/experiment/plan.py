@@ -15,6 +15,7 @@ from p2prec.config.parsing import parse
 from p2prec.config.spec import Spec, ignored
 from p2prec.data import loading
 from p2prec.data.dataset import Dataset, ItemLists
+from p2prec.data.sources import read_source
 from p2prec.errors import InputError, Refusal
 from p2prec.experiment import roles
 from p2prec.neighbors.fixed import EdgeList
@@ -172,9 +173,11 @@ class Plan:
         return self.places(nodes, self.actors(nodes))
 
 
-def load_data(spec: Spec, frame: object | None = None) -> Dataset:
+def load_data(
+    spec: Spec, frame: object | None = None, read: loading.Reader = read_source
+) -> Dataset:
     sequential = spec.model.method.sequential
-    return loading.load(spec.data, spec.seed, frame, spec.protocol.split, sequential)
+    return loading.load(spec.data, spec.seed, frame, spec.protocol.split, sequential, read)
 
 
 def make_plan(spec: Spec, data: Dataset) -> Plan:

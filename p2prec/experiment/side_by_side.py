@@ -17,7 +17,7 @@ from p2prec.experiment.driver import Losses
 from p2prec.experiment.plan import Plan
 from p2prec.experiment.progress import Progress
 from p2prec.experiment.summary import label
-from p2prec.experiment.worker import Call, Worker
+from p2prec.experiment.worker import Call, Job, Worker
 from p2prec.protocol.party import Party
 from p2prec.results.folder import RunFolder
 from p2prec.runtime.cluster import Actor, Cluster, PartyLost, Pending, Pool
@@ -81,7 +81,14 @@ def run_one(
         run_all([drive(plan, folder, pool, Turns(progress), started)], pool)
 
 
-def drive(plan: Plan, folder: RunFolder, pool: Pool, turns: Turns, started: float) -> Steps:
+def drive(
+    plan: Plan,
+    folder: RunFolder,
+    pool: Pool,
+    turns: Turns,
+    started: float,
+    warm_up: str | None = None,
+) -> Steps:
     """As `Driver.finish` does, but a lost worker's run goes on in another."""
     alone = replace(plan, spec=plan.spec.model_copy(update={"actors": 1}))
     need = plan.footprint, plan.spec.storage.memory_gb
@@ -93,8 +100,8 @@ def drive(plan: Plan, folder: RunFolder, pool: Pool, turns: Turns, started: floa
             try:
                 with pool.hire(*need) as (cluster, node):
                     cluster.clear(plan.spec.plugins)
-                    before = perf_counter() - started, home.unsaved_losses
-                    worker = cluster.start(0, "Run", Worker, alone, node, *before)
+                    job = Job(alone, node, warm_up, perf_counter() - started, home.unsaved_losses)
+                    worker = cluster.start(0, "Run", Worker, job)
                     failure = yield from home.serve(worker, cluster)
                 break
             except PartyLost as lost:

@@ -10,6 +10,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import compress
 from operator import not_
 from pathlib import Path
@@ -20,8 +21,10 @@ from filelock import FileLock, Timeout
 
 from p2prec.config.grid import Cell
 from p2prec.data.dataset import Dataset
+from p2prec.data.loading import Reader
+from p2prec.data.sources import read_source
 from p2prec.errors import InputError, Refusal, RunError, explained
-from p2prec.experiment import side_by_side, timing
+from p2prec.experiment import side_by_side, timing, warm_ups
 from p2prec.experiment.driver import Driver
 from p2prec.experiment.plan import Plan, load_data, make_plan
 from p2prec.experiment.progress import Progress
@@ -34,6 +37,9 @@ from p2prec.runtime.machine import Node
 
 log = logging.getLogger("p2prec")
 
+_SOURCES_KEPT = 4
+"""Data files, as read, which serve every seed. They are let go before any cell runs."""
+
 
 @dataclass
 class CellStatus:
@@ -43,7 +49,7 @@ class CellStatus:
     state: Literal["done", "failed", "waiting", "other shard", "busy"] = "waiting"
     error: str | None = None
     seconds: float | None = None
-    """Estimated, like `memory_mb`."""
+    """Estimated, like `memory_mb`: what it adds to the sweep, with other cells beside it."""
 
     memory_mb: float | None = None
     disk_mb: float | None = None
@@ -113,18 +119,21 @@ def _claim(out: Path, listing: str, stack: ExitStack) -> None:
 
 
 def estimate(cells: list[Cell], out: Path, shard: tuple[int, int]) -> list[CellStatus]:
-    runs, timed = _survey(cells, out, shard)[1], {}
-    for run in runs:
-        if run.state == "waiting" and run.plan is not None:
-            kind = repr(run.cell[:3])
-            try:
-                if kind not in timed:
-                    timed[kind] = timing.seconds(run.plan)
-            except Exception as error:
-                run.fail(error)
-                continue
-            actors = run.plan.actors([Node.measure(None)])
-            run.seconds, run.memory_mb = timed[kind], run.plan.footprint.total(actors) / 1e6
+    runs, timed, nodes = _survey(cells, out, shard)[1], {}, [Node.measure(None)]
+    waiting = [(run, run.plan) for run in runs if run.state == "waiting" and run.plan is not None]
+    counts = side_by_side.at_once([plan for _, plan in waiting], nodes)
+    for (run, plan), count in zip(waiting, counts, strict=True):
+        kind = repr(run.cell[:3])
+        try:
+            if kind not in timed:
+                timed[kind] = timing.core_seconds(plan)
+        except Exception as error:
+            run.fail(error)
+            continue
+        actors = 0 if count else plan.actors(nodes)
+        spread = min(actors, nodes[0].cores) if plan.spec.protocol.peers_own_tables else 1
+        cores = min(count, len(counts) - counts.count(0)) or spread or 1
+        run.seconds, run.memory_mb = timed[kind] / cores, plan.footprint.total(actors) / 1e6
     return runs
 
 
@@ -137,9 +146,10 @@ def _survey(
     if out.exists() and not (out / "cells").is_dir() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} is not empty, and holds no sweep. Give --out a new folder.")
     datasets: dict[tuple, Dataset] = {}
+    read = lru_cache(_SOURCES_KEPT)(read_source)
     everything, runs = [], dict[str, CellStatus]()
     for cell in cells:
-        plan, error = _plan(cell, datasets)
+        plan, error = _plan(cell, datasets, read)
         key = _hash(repr(cell[:4])) if plan is None else plan.identity().key
         names = "_".join(re.sub(r"[^\w+-].*", "", name, flags=re.ASCII)[:30] for name in cell[:2])
         folder = out / "cells" / f"{names}_s{cell.seed}_{key}"
@@ -167,13 +177,15 @@ def _survey(
     return everything, list(runs.values())
 
 
-def _plan(cell: Cell, datasets: dict[tuple, Dataset]) -> tuple[Plan, None] | tuple[None, str]:
+def _plan(
+    cell: Cell, datasets: dict[tuple, Dataset], read: Reader
+) -> tuple[Plan, None] | tuple[None, str]:
     """Or why this cell cannot run. Data that cannot be read stops the sweep before it starts."""
     if isinstance(cell.spec, str):
         return None, cell.spec
     source = cell.spec.data, cell.seed, cell.spec.topology, cell.spec.model.method.sequential
     if source not in datasets:
-        datasets[source] = load_data(cell.spec)
+        datasets[source] = load_data(cell.spec, read=read)
     try:
         return make_plan(cell.spec, datasets[source]), None
     except InputError as error:
@@ -181,27 +193,35 @@ def _plan(cell: Cell, datasets: dict[tuple, Dataset]) -> tuple[Plan, None] | tup
 
 
 def _run_all(runs: list[CellStatus], cluster: Cluster, progress: Progress) -> None:
-    plans = [run.plan for run in runs if run.plan is not None]
-    auto = any(plan.spec.actors == "auto" for plan in plans) and not isinstance(cluster, InProcess)
-    counts = side_by_side.at_once(plans, cluster.nodes(None)) if auto else [0] * len(runs)
-    if whole := list(compress(runs, counts)):
+    if not (plans := [run.plan for run in runs if run.plan is not None]):
+        return
+    nodes, here = cluster.nodes(None), isinstance(cluster, InProcess)
+    counts = [0] * len(runs) if here else side_by_side.at_once(plans, nodes)
+    names = warm_ups.shared(plans, [nodes[0]._replace(cores=1)] if here else nodes)
+    cells = list(zip(runs, names, strict=True))
+    if whole := list(compress(cells, counts)):
         with open_pool(cluster) as pool:
             turns = side_by_side.Turns(progress)
-            side_by_side.run_all([_in_a_worker(run, pool, turns) for run in whole], pool)
-    for run in compress(runs, map(not_, counts)):
+            side_by_side.run_all([_in_a_worker(*cell, pool, turns) for cell in whole], pool)
+    kept = warm_ups.WarmUps()
+    for run, name in compress(cells, map(not_, counts)):
         with _outcome(run), ExitStack() as stack:
             if plan := _take(run, stack):
-                Driver(plan, RunFolder(run.folder), cluster, progress, perf_counter()).finish()
+                folder, warm_up = RunFolder(run.folder), kept.named(name if here else None)
+                Driver(plan, folder, cluster, progress, perf_counter(), warm_up=warm_up).finish()
 
 
-def _in_a_worker(run: CellStatus, pool: Pool, turns: side_by_side.Turns) -> side_by_side.Steps:
+def _in_a_worker(
+    run: CellStatus, warm_up: str | None, pool: Pool, turns: side_by_side.Turns
+) -> side_by_side.Steps:
     assert run.plan is not None
     with _outcome(run), ExitStack() as stack:
         # Until then it is left unlocked, for any other process to take.
         while not pool.has_room(run.plan.footprint, run.plan.spec.storage.memory_gb):
             yield None
         if plan := _take(run, stack):
-            yield from side_by_side.drive(plan, RunFolder(run.folder), pool, turns, perf_counter())
+            folder = RunFolder(run.folder)
+            yield from side_by_side.drive(plan, folder, pool, turns, perf_counter(), warm_up)
 
 
 def _take(run: CellStatus, stack: ExitStack) -> Plan | None:

@@ -8,7 +8,6 @@ import numpy as np
 from p2prec.experiment.plan import Plan, make_plan
 from p2prec.protocol.ranking import Question
 from p2prec.runtime.cluster import InProcess
-from p2prec.runtime.machine import cores
 from p2prec.runtime.placement import Place
 from p2prec.streams import stream
 
@@ -17,8 +16,8 @@ _MESSAGES = 400
 """Rounds are timed until about so many have been sent."""
 
 
-def seconds(plan: Plan) -> float:
-    """Within a factor of about two. It assumes this machine's cores."""
+def core_seconds(plan: Plan) -> float:
+    """On one of this machine's cores, within a factor of about two."""
     spec, data, small = plan.spec, plan.data, plan
     if plan.population.edges is None and not spec.attack.adversaries:
         users = np.sort(stream(spec.seed, "timing").permutation(data.users)[:_SAMPLE])
@@ -45,5 +44,4 @@ def seconds(plan: Plan) -> float:
     per_round *= plan.topology().senders_per_round / topology.senders_per_round
     checks = spec.rounds // spec.evaluation.every if spec.evaluation.every else 0
     lists = data.users + checks * min(spec.evaluation.sample or data.users, data.users)
-    work = per_round * (spec.rounds + spec.training.warmup / 2) + per_list * lists
-    return work / (1 if spec.actors == 0 or not topology.peers_own_tables else cores())
+    return per_round * (spec.rounds + spec.training.warmup / 2) + per_list * lists

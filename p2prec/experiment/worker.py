@@ -22,6 +22,7 @@ from typing import Any, NamedTuple, cast
 from p2prec.errors import explained
 from p2prec.experiment.driver import Driver
 from p2prec.experiment.plan import Plan
+from p2prec.experiment.warm_ups import WarmUps
 from p2prec.protocol.party import Party
 from p2prec.protocol.topology import Topology
 from p2prec.runtime.cluster import Actor, InProcess, ObjectStore, R
@@ -32,6 +33,9 @@ log = logging.getLogger("p2prec")
 _BATCH_SECONDS = 0.5
 """Calls that need no answer are collected for so long."""
 
+_WARM_UPS = WarmUps()
+"""The process outlives its runs."""
+
 
 class Call(NamedTuple):
     target: str
@@ -40,20 +44,24 @@ class Call(NamedTuple):
     options: dict[str, Any]
 
 
+class Job(NamedTuple):
+    plan: Plan
+    node: Node
+    warm_up: str | None
+
+    seconds: float
+    """Spent on the run, and in no checkpoint. So are the `recoveries`."""
+
+    recoveries: int
+
+
 class Worker:
-    def __init__(
-        self, _: ObjectStore, plan: Plan, node: Node, spent: float, recoveries: int
-    ) -> None:
-        """The seconds `spent` and the `recoveries` are those that no checkpoint has counted."""
+    def __init__(self, _: ObjectStore, job: Job) -> None:
         self._calls, self._answers = SimpleQueue[bytes](), SimpleQueue[Any]()
         self._urgent = Event()
         self.parties: Sequence[Actor[Party]] = ()
         # What comes from another process is copied, because its arrays are read-only.
-        Thread(
-            target=self._run,
-            args=(deepcopy(plan), node, perf_counter() - spent, recoveries),
-            daemon=True,
-        ).start()
+        Thread(target=self._run, args=(deepcopy(job),), daemon=True).start()
 
     def collect(self) -> list[Call]:
         """The run's calls since the last time, in order."""
@@ -77,16 +85,17 @@ class Worker:
         self._urgent.set()
         return self._answers.get()
 
-    def _run(self, plan: Plan, node: Node, started: float, recoveries: int) -> None:
+    def _run(self, job: Job) -> None:
+        started, warm_up = perf_counter() - job.seconds, _WARM_UPS.named(job.warm_up)
         folder, progress = (cast(Any, _StandIn(self, name)) for name in ("folder", "progress"))
         checkpoints = cast(Any, _Checkpoints(self))
         warnings = QueueHandler(SimpleNamespace(put_nowait=partial(self.tell, "log", "handle")))
         log.addHandler(warnings)
         failure = None
         try:
-            with _Alone(node) as cluster:
-                driver = Driver(plan, folder, cluster, progress, started, checkpoints)
-                driver.recoveries = recoveries
+            with _Alone(job.node) as cluster:
+                driver = Driver(job.plan, folder, cluster, progress, started, checkpoints, warm_up)
+                driver.recoveries = job.recoveries
                 driver.attempt()
         except BaseException as error:
             failure = explained(error)

@@ -2,11 +2,16 @@
 
 import csv
 import shutil
+from unittest import mock
 
 import pytest
 
 import p2prec
+from p2prec.config.catalog import ROLES
+from p2prec.experiment import side_by_side, sweeping
 from p2prec.experiment.progress import Progress
+from p2prec.protocol.exchange import PeerHost
+from p2prec.runtime.machine import Node
 
 PLUGIN = """
 import p2prec
@@ -167,3 +172,51 @@ def test_bad_input_is_refused_before_anything_is_written(grid, tmp_path):
     (tmp_path / "thesis.tex").touch()
     with pytest.raises(p2prec.InputError, match="holds no sweep"):
         p2prec.sweep(grid({}), tmp_path)
+
+
+def test_cells_share_the_reading_and_the_warm_up_and_keep_their_digests(grid, tmp_path):
+    def swept(axes, name, **settings):
+        contest = grid(axes, rounds=1, **settings) | {"clean_runs": "none"}
+        with (
+            mock.patch.object(
+                PeerHost, "warm_up", autospec=True, side_effect=PeerHost.warm_up
+            ) as w,
+            mock.patch.object(sweeping, "read_source", wraps=sweeping.read_source) as read,
+        ):
+            runs = p2prec.sweep(contest, tmp_path / name)
+        with mock.patch("p2prec.experiment.warm_ups._name", return_value=None):
+            assert digests(runs) == digests(p2prec.sweep(contest, tmp_path / f"{name}-apart"))
+        return read.call_count, w.call_count
+
+    assert swept({"attack": list(ROLES["attack"].builtin)}, "attacks") == (1, 1)
+    assert swept({"defense": ["clip", "ucsu", "bounded"]}, "seeds", seeds=[0, 1]) == (1, 2)
+    assert swept({"defense": ["clip", "union", "median"]}, "losses") == (1, 2)
+    assert swept({"training.negatives": [1, 2]}, "training") == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cells", "nodes", "expected"),
+    [
+        ({}, 4, [(2, 8)], [2] * 4),
+        ({}, 3, [(2, 8)], [2, 2, 0]),
+        ({}, 3, [(2, 8), (2, 8)], [4] * 3),
+        ({}, 3, [(64, 99)], [0] * 3),
+        ({}, 4, [(2, 1.3)], [0] * 4),
+        ({"storage.memory_gb": 1.3}, 4, [(2, 8)], [0] * 4),
+        ({"actors": 2}, 4, [(2, 8)], [0] * 4),
+        ({"topology": "federated"}, 3, [(64, 99)], [64] * 3),
+    ],
+)
+def test_which_cells_run_side_by_side(tiny_plan, settings, cells, nodes, expected):
+    plans = [tiny_plan({"actors": "auto"} | settings)] * cells
+    nodes = [Node(cores, int(gb * 1e9), 0, "") for cores, gb in nodes]
+    assert side_by_side.at_once(plans, nodes) == expected
+
+
+@pytest.mark.parametrize(
+    ("settings", "actors"),
+    [({}, 0), ({"address": "head:1"}, 1), ({"defense": "union"}, 4), ({"actors": 3}, 3)],
+)
+def test_a_light_federated_run_is_not_spread(tiny_plan, settings, actors):
+    plan = tiny_plan({"topology": "federated", "actors": "auto"} | settings)
+    assert (plan.actors([Node(4, 10**10, 0, "")]), plan.needs_ray) == (actors, actors > 0)

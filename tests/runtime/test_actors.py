@@ -197,3 +197,12 @@ def test_stopped_cells_go_on_and_a_held_one_is_left(sweep, digest, tmp_path):
         runs, done = sweep(["ucsu", "clip"], diary := Diary())
     assert [run.state for run in runs] == ["done", "busy"]
     assert (done[0].digest, diary.runs) == (digest, [[5, 6, 7, 8]])
+
+
+def test_a_light_run_with_a_plugin_has_one_actor_to_crash(run, tiny, tmp_path):
+    (tmp_path / "own.py").write_text(UNRELIABLE)
+    settings = {"topology": "federated", "attack": "none"}
+    settings["defense"] = f"{tmp_path}/own.py:CrashesOnce"
+    summary = run(**settings)
+    assert (summary["actors"], summary["recoveries"]) == (1, 1)
+    assert summary["digest"] == p2prec.run(tiny, actors=0, **settings).digest
