@@ -1,6 +1,6 @@
 """Times every feature, and prints Markdown tables. Run it on an idle machine.
 
-    python experiments/benchmark.py --data ml-1m [--yardstick SCRIPT] [PART ...]
+    python experiments/benchmark.py --data ml-1m [--yardstick SCRIPT] [--baseline DIR] [PART ...]
 
 Methods come from p2prec's own catalogue, so a new one is timed without a change here. A new
 command needs a line in `commands`.
@@ -8,10 +8,12 @@ command needs a line in `commands`.
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -24,9 +26,11 @@ from p2prec.config.catalog import ROLES
 from p2prec.config.defaults import merged
 from p2prec.config.grid import Cell
 from p2prec.config.parsing import nested, parse
-from p2prec.errors import Refusal
+from p2prec.errors import InputError
 from p2prec.experiment import sweeping
+from p2prec.experiment.plan import load_data, make_plan
 from p2prec.experiment.progress import Progress
+from p2prec.runtime.machine import Node
 
 Row = list[object]
 
@@ -37,6 +41,17 @@ LARGE = {"users": 60_400, "items": 200, "mean_interactions": 20}
 SHORT = {"rounds": 3, "training": {"warmup": 1}, "evaluation": {"every": 0}}
 SHORT_FEDERATED = {"topology": "federated", "rounds": 200, "evaluation": {"every": 0}}
 
+GRIDS: dict[str, dict] = {
+    "2 attacks, 3 defenses, 2 seeds": {
+        "seeds": [0, 1],
+        "grid": {"attack": ["pamn", "hub"], "defense": ["none", "ucsu", "bounded"]},
+    },
+    "federated": {
+        "topology": "federated",
+        "grid": {"attack": ["cluster"], "defense": ["none", "clip"]},
+    },
+}
+
 
 class Bench:
     def __init__(self, arguments: argparse.Namespace, scratch: Path) -> None:
@@ -44,7 +59,8 @@ class Bench:
         self.sizes = {name: sizes[name] for name in arguments.sizes.split(",")}
         self.real, self.scratch, self.skip = sizes["real"], scratch, arguments.skip.split(",")
         self.only = arguments.only.split(",") if arguments.only else None
-        self.plain = None
+        self.grid_data, self.rounds = arguments.grid_data, arguments.grid_rounds
+        self.baseline, self.plain = arguments.baseline, None
         if arguments.yardstick:
             command = [sys.executable, arguments.yardstick, arguments.data]
             # It samples a few seconds of work, so one reading of it is noisy.
@@ -83,6 +99,23 @@ class Bench:
             rest = wall - each * summary["rounds"]
             ratios = [self.plain / each, rest / self.plain] if self.plain else ["", ""]
             yield [f"{attack} / {defense}", each, rest, summary["peak_memory_mb"], *ratios]
+
+    def grids(self) -> Iterator[Row]:
+        """Seconds for whole sweeps with their clean runs, through the command line"""
+        yield ["grid", "cells", "s", "s at the baseline", "times as fast"]
+        for name, grid in GRIDS.items():
+            file = self.file(grid | {"data": self.grid_data})
+            cells, ours = self._whole_sweep(file, None)
+            theirs = self._whole_sweep(file, self.baseline)[1] if self.baseline else None
+            yield [name, cells, ours, *([theirs, theirs / ours] if theirs else ["", ""])]
+
+    def _whole_sweep(self, grid: Path, checkout: Path | None) -> tuple[int, float]:
+        """Its cells and seconds, once a short sweep has compiled the kernels."""
+        short = "--set=rounds=2", "--actors=0", "--set=training.warmup=1"
+        cli("sweep", grid, "--out", self.folder(), *short, checkout=checkout)
+        out, rounds = self.folder(), [f"--set=rounds={self.rounds}"] if self.rounds else []
+        seconds = timed(lambda: cli("sweep", grid, "--out", out, *rounds, checkout=checkout))
+        return len(list(out.glob("cells/*/summary.json"))), seconds
 
     def methods(self) -> Iterator[Row]:
         """Seconds a peer-to-peer round, refresh not counted, and the ratio to a clean round"""
@@ -215,15 +248,19 @@ class Bench:
         }
 
     def _sweep(self, base: dict, cases: dict[str, dict]) -> dict[str, p2prec.Result]:
-        """The cases that can run, on one start of Ray."""
-        cells = []
+        """The cases that can run, one at a time, with the actors that a lone run would have."""
+        cells, done = defaultdict[int, list[Cell]](list), {}
         for name, case in cases.items():
-            with suppress(Refusal):
-                cells.append(Cell(name, "", {}, 0, parse(merged(nested(base), nested(case)))))
-        runs = sweeping.sweep(cells, self.folder(), (1, 1), Progress())
-        return {
-            run.cell.attack: p2prec.Result.open(run.folder) for run in runs if run.state == "done"
-        }
+            with suppress(InputError):
+                spec = parse(merged(nested(base), nested(case)))
+                actors = make_plan(spec, load_data(spec)).actors([Node.measure(None)])
+                spec = spec.model_copy(update={"actors": actors})
+                cells[actors].append(Cell(name, "", {}, 0, spec))
+        # Those of one layout share a start of Ray.
+        for alike in cells.values():
+            runs = sweeping.sweep(alike, self.folder(), (1, 1), Progress())
+            done |= {run.cell.attack: run.folder for run in runs if run.state == "done"}
+        return {name: p2prec.Result.open(folder) for name, folder in done.items()}
 
     def _rounds(self, base: dict, cases: dict[str, dict]) -> dict[str, float]:
         def pace(run: p2prec.Result) -> float:
@@ -251,9 +288,12 @@ def _cell(value: object) -> str:
     return str(value)
 
 
-def cli(*arguments: object, status: int = 0) -> None:
-    command = [sys.executable, "-m", "p2prec", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+def cli(*arguments: object, status: int = 0, checkout: Path | None = None) -> None:
+    """`checkout` holds another p2prec. -P keeps the one in this folder from coming first."""
+    command = [sys.executable, "-P", "-m", "p2prec", *map(str, arguments)]
+    home = checkout.resolve() if checkout else Path(p2prec.__file__).parents[1]
+    environment = os.environ | {"PYTHONPATH": str(home)}
+    done = subprocess.run(command, capture_output=True, text=True, check=False, env=environment)
     if done.returncode != status:
         raise SystemExit(f"{' '.join(command)} exited with {done.returncode}:\n{done.stderr}")
 
@@ -265,7 +305,7 @@ def timed(function: Callable[[], object]) -> float:
 
 
 def main() -> None:
-    parts = "headline", "methods", "federated", "neighbors", "scaling", "commands"
+    parts = "headline", "grids", "methods", "federated", "neighbors", "scaling", "commands"
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
@@ -277,9 +317,17 @@ def main() -> None:
     parser.add_argument(
         "--yardstick", help="a script that prints JSON with round_seconds for --data"
     )
+    parser.add_argument("--grid-data", default="ml-100k", help="the data of `grids`")
+    parser.add_argument("--grid-rounds", type=int, help="fewer than the default, for a quick look")
+    parser.add_argument(
+        "--baseline", type=Path, metavar="DIR", help="a checkout to time `grids` in too"
+    )
     arguments = parser.parse_args()
-    if Path(arguments.data).exists():
-        arguments.data = str(Path(arguments.data).resolve())
+    if arguments.baseline and not (arguments.baseline / "p2prec").is_dir():
+        parser.error(f"{arguments.baseline} holds no p2prec")
+    for name in "data", "grid_data":
+        if (path := Path(getattr(arguments, name))).exists():
+            setattr(arguments, name, str(path.resolve()))
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(arguments, Path(scratch))
         for part in (getattr(bench, name) for name in arguments.parts or parts):
