@@ -77,7 +77,7 @@ def local_class():
         (lambda: p2prec.run(data=np.zeros((99, 2))), "data is a section"),
         (lambda: p2prec.run(TINY, round=3), "Did you mean 'rounds'"),
         (lambda: p2prec.run(TINY, attack=["pamn"]), "such as attack.name"),
-        (lambda: p2prec.run(TINY, defense=local_class()), "at the top level of a .py file"),
+        (lambda: p2prec.run(TINY, defense=local_class()), "Local would do nothing"),
         (lambda: p2prec.run(TINY, progress=True), "such as p2prec.Bar"),
         (lambda: p2prec.run(TINY, out=True), "out must be the path of a folder"),
         (lambda: p2prec.sweep({"data": FRAME}, "out"), "Save the DataFrame"),

@@ -67,7 +67,7 @@ def test_a_small_population_and_a_tiny_fraction_run_and_say_so(cli):
     _, out, err = cli(f"run TINY {options} --json")
     assert len(json.loads(out)["adversaries"]) == 1
     assert "only 12 users, so each has 11 neighbours" in err
-    assert "one is compromised" in err
+    assert "there is one adversary" in err
 
 
 def test_a_failure_in_the_first_round_frees_the_folder(cli, tmp_path):
@@ -95,7 +95,9 @@ def test_inspect(cli, ratings):
 def test_list(cli, tmp_path):
     everything = cli("list").out
     assert all(f"\n{name}: " in everything for role in ROLES.values() for name in role.builtin)
-    assert "attack.fraction = 0.01 The share of" in " ".join(cli("list settings").out.split())
+    assert "attack.fraction = 0.01 Adversaries as a share" in " ".join(
+        cli("list settings").out.split()
+    )
     (tmp_path / "mine.py").write_text(DEFENSE)
     own = " ".join(cli("list mine.py:Mine").out.split())
     assert own.endswith("Mine: Keeps everything. defense.fails_in = 0 The round in which it fails.")

@@ -216,7 +216,7 @@ class Study:
             return f"{done}."
         first, seeds = self.summaries[0], sorted({run.seed for run in self.runs})
         mode = "federated" if self.federated else "peer to peer"
-        hostile = "fake accounts added" if first.accounts == "fake" else "compromised"
+        hostile = "fake ones added" if first.accounts == "fake" else "compromised"
         targets = list(dict.fromkeys(item for each in self.summaries for item in each.targets))
         return (
             f"{first.users:,} users ({len(first.adversaries):,} {hostile}), {first.items:,} "

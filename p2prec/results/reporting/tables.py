@@ -149,10 +149,16 @@ def test_tables(study: Study, *kinds: Against) -> list[ReportTable]:
 def detail_tables(study: Study) -> list[ReportTable]:
     found = []
     for kind in dict.fromkeys([study.kind, *_DETAILS]):
-        measures = study.measures(kind)
-        for start in range(0, len(measures), _MOST_MEASURES):
-            name = f"{kind} {start // _MOST_MEASURES + 1}" if start else kind
-            found.append(_details(study, name, measures[start : start + _MOST_MEASURES]))
+        by_length = defaultdict(list)
+        for measure in study.measures(kind):
+            by_length[measure.name.partition("@")[2]].append(measure)
+        parts = [
+            measures[start : start + _MOST_MEASURES]
+            for measures in by_length.values()
+            for start in range(0, len(measures), _MOST_MEASURES)
+        ]
+        for number, measures in enumerate(parts, 1):
+            found.append(_details(study, f"{kind} {number}" if number > 1 else kind, measures))
     others = [kind for kind in study.groups if kind not in _ADOPTION]
     for start in range(0, len(others), 2):
         found += group_tables(study, others[start : start + 2])
@@ -215,7 +221,7 @@ def _target_tables(study: Study) -> list[ReportTable]:
     if not rows:
         return []
     title = f"Each target's {study.options.metric_label(study.exposure.name)} and mean rank"
-    about = "Among the benign users who never had it."
+    about = "Among the benign users who never had it, in the runs that have it as a target."
     about += f" The first {_MOST_TARGETS}; targets.csv has all." * (len(targets) > _MOST_TARGETS)
     header = ["attack", "target", *map(study.defense_label, study.defenses)]
     return [ReportTable("targets", title, about, header, rows, study.options, 2)]
@@ -234,7 +240,7 @@ def _overall_tables(study: Study) -> list[ReportTable]:
     ]
     about = (Measure("run", "reach") in measures) * (
         "Reach: the share of benign peers that an adversary's message has come to. "
-    ) + "Times are by the clock, and kB are what one peer sends."
+    ) + "Times are by the clock, and kB are what one peer sends to all its listeners."
     words = "cost", "Reach, time and traffic", about
     return (
         [ReportTable(*words, header, _by_pairing(study, columns), options, 2)] if measures else []
