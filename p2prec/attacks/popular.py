@@ -1,4 +1,4 @@
-"""The popular attack (Gunes et al. 2014), as in the FedRecAttack release."""
+"""The popular attack, as in the FedRecAttack release."""
 
 from __future__ import annotations
 
