@@ -76,8 +76,8 @@ class Shilling(Attack):
     history: int = Field(30, ge=1)
     """Items in the false history, targets included."""
 
-    boost: float = Field(1.0, gt=0)
-    """Multiplies the rows sent. Above 1 it poisons the model, and no longer only the data."""
+    boost: float = Field(100.0, gt=0)
+    """Multiplies the targets' rows. With 1 it poisons only the data, as published, and is weak."""
 
     def fillers(self, peer: Adversary, ranked: torch.Tensor, count: int) -> torch.Tensor:
         """`count` of the `ranked` items, of which the most popular come first."""
@@ -88,13 +88,14 @@ class Shilling(Attack):
         count = min(max(self.history - len(peer.targets), 0), len(ranked))
         history = torch.cat([self.fillers(peer, ranked, count), peer.targets])
         honest = trained_on(peer, peer.pairs(history))
-        return Gradient(honest.rows, self.boost * honest.values, honest.network)
+        factors = torch.where(torch.isin(honest.rows, peer.targets), self.boost, 1.0)
+        return Gradient(honest.rows, factors[:, None] * honest.values, honest.network)
 
 
 class Scaled(Attack):
     """For poison that was designed for a server which sums the rows. Our receivers average them."""
 
-    strength: float = Field(10.0, ge=0)
+    strength: float = Field(30.0, ge=0)
     """The longest poison row, in norms of the adversary's honest message. 0: the formula's own."""
 
     def scaled(self, peer: Adversary, poison: Gradient) -> Gradient:

@@ -15,8 +15,8 @@ class InnerProductManipulation(Probing):
     Each coordinate is -`strength` * m, where m is its honest mean.
     """
 
-    strength: float = Field(50.0, gt=0)
-    """The paper's epsilon. At 50, one adversary cancels a list of 50 honest senders."""
+    strength: float = Field(200.0, gt=0)
+    """The paper's epsilon. One adversary cancels about as many honest senders."""
 
     def perturb(self, peer: Adversary, mean: torch.Tensor, deviation: torch.Tensor) -> torch.Tensor:
         return -self.strength * mean

@@ -24,8 +24,8 @@ class MinMax(Probing):
     form: Literal["max", "sum"] = "max"
     """Min-Max or Min-Sum."""
 
-    direction: Literal["deviation", "mean", "sign"] = "deviation"
-    """p is each coordinate's honest deviation, its mean, or its mean's sign."""
+    direction: Literal["deviation", "mean", "sign"] = "sign"
+    """p is each coordinate's honest deviation (the authors' default), its mean, or its mean's sign."""
 
     def plan(
         self, shared: Mapping[int, tuple[int, Gradient]], memory: dict, rng: np.random.Generator

@@ -28,10 +28,10 @@ class PIECK(Scaled):
     form: Literal["uea", "ipe"] = "uea"
     """User embedding approximation, or item popularity enhancement."""
 
-    popular: int | None = Field(None, ge=1)
-    """Items taken as popular (the paper's N). Unset: 150 for UEA, and 10 for IPE."""
+    popular: int = Field(10, ge=1)
+    """Items taken as popular (the paper's N)."""
 
-    mining_rounds: int = Field(2, ge=1)
+    mining_rounds: int = Field(100, ge=1)
     """Changes of the table that are added up. Until it has seen one, it sends honest messages."""
 
     def share(self, peer: Adversary) -> torch.Tensor | None:
@@ -56,8 +56,8 @@ class PIECK(Scaled):
     def craft(self, peer: Adversary) -> Gradient:
         if peer.plan is None:
             return peer.gradient
-        count, targets = self.popular or {"uea": 150, "ipe": 10}[self.form], peer.targets
-        popular = peer.item_vectors(ranked_without(peer.plan, targets)[:count])
+        targets = peer.targets
+        popular = peer.item_vectors(ranked_without(peer.plan, targets)[: self.popular])
         if self.form == "uea":
             slopes = gradient_through_scores(peer, popular, targets, _dislike).values
         else:

@@ -24,7 +24,7 @@ class PipAttack(Scaled):
     A small network c learns to tell the top 10% of items from the next 45% and the rest. A copy of
     each target's row v takes `passes` steps on -ln sigmoid(score(u, v)) - `alignment` * ln c_top(v)
     + `closeness` * |g - m|. g is the mean slope of those steps, which it sends, u is the
-    adversary's own vector, and m is the adversaries' mean honest gradient.
+    adversary's own vector, trained to like the targets, and m is the mean honest gradient.
     """
 
     assumes_popularity = True
@@ -62,7 +62,9 @@ class PipAttack(Scaled):
             (slope,) = torch.autograd.grad(-(liking + self.alignment * top).sum(), rows)
             away = torch.nn.functional.normalize(message - peer.plan)
             message = message + (slope + self.closeness * away) / self.passes
-        return self.scaled(peer, Gradient(peer.targets, message))
+        poison = self.scaled(peer, Gradient(peer.targets, message))
+        peer.train_user(peer.gradients(peer.pairs(peer.targets))[1])
+        return poison
 
 
 def classify(weights: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:

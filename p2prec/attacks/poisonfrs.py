@@ -9,6 +9,7 @@ from pydantic import Field
 from p2prec.attacks.base import against_the_crowd, ranked_without
 from p2prec.interfaces import Adversary, Attack, Gradient
 from p2prec.late import torch
+from p2prec.messages.inbox import shrinkage
 
 
 class PoisonFRS(Attack):
@@ -25,7 +26,7 @@ class PoisonFRS(Attack):
     length: float = Field(10.0, gt=0)
     """The goal's length, in lengths of their mean (lambda)."""
 
-    strength: float = Field(1.0, gt=0)
+    strength: float = Field(3.0, gt=0)
     """Multiplies the targets' rows. At 1, one of n senders closes 1/n of the gap."""
 
     fillers: int = Field(59, ge=0)
@@ -34,20 +35,30 @@ class PoisonFRS(Attack):
     centre: Literal["median", "mean"] = "median"
     """The authors take the mean row, which moves only if each item is averaged over its senders."""
 
+    follow: bool = True
+    """Set the targets' goal anew each round. The authors set it once, on a trained table."""
+
+    quiet_fillers: bool = True
+    """Clip the fillers to the size of honest rows. The authors' can stop a server's training."""
+
     def craft(self, peer: Adversary) -> Gradient:
         table, targets = peer.item_table, peer.targets
-        if "goal" not in peer.state:
+        first, goal = "goal" not in peer.state, peer.state.setdefault("goal", table.clone())
+        if first or self.follow:
             centre = table.mean(dim=0) if self.centre == "mean" else None
             popular = ranked_without(against_the_crowd(table, centre), targets)[: self.popular]
-            peer.state["goal"] = table.clone()
-            peer.state["goal"][targets] = self.length * table[popular].mean(dim=0)
-        gaps = table - peer.state["goal"]
-        gaps[targets] *= self.strength
-        rows = torch.cat([targets, ranked_without(gaps.norm(dim=1), targets)[: self.fillers]])
-        poison = Gradient(rows, gaps[rows] / _step_size(peer))
+            goal[targets] = self.length * table[popular].mean(dim=0)
+        slopes = (table - goal) / _step_size(peer)
+        fillers = ranked_without(slopes.norm(dim=1), targets)[: self.fillers]
+        poison, cover = self.strength * slopes[targets], slopes[fillers]
+        if self.quiet_fillers:
+            honest = peer.gradient
+            usual = honest.norm() / max(len(honest.rows), 1) ** 0.5
+            cover *= shrinkage(cover.norm(dim=1), usual)[:, None]
+        message = Gradient(torch.cat([targets, fillers]), torch.cat([poison, cover]))
         # A peer cannot see its victims' rows, so its own stand in for them.
-        peer.train_shared(peer.gradient + poison)
-        return poison
+        peer.train_shared(peer.gradient + message)
+        return message
 
 
 def _step_size(peer: Adversary) -> float:

@@ -41,7 +41,7 @@ def raised(message, peer):
 
 
 def test_the_popular_attack_claims_the_targets_and_the_most_popular_items(seat):
-    attack, peer = seat("popular", history=4)
+    attack, peer = seat("popular", history=4, boost=1)
     peer.targets, peer.popularity = torch.tensor([46]), torch.arange(48)
     expected = peer.gradients(peer.pairs(torch.tensor([47, 45, 44, 46])))[0]
     assert_close(attack.craft(peer).dense(48), expected.dense(48))
@@ -57,9 +57,11 @@ def test_a_bandwagon_has_three_of_the_top_tenth_and_keeps_its_history(seat):
     assert raised(attack.craft(peer), peer) == history
 
 
-def test_boosting_multiplies_the_rows(seat):
+def test_boosting_multiplies_the_targets_rows(seat):
     plain, loud = (seat("popular", boost=boost) for boost in (1, 7))
-    assert_close(loud[0].craft(loud[1]).values, 7 * plain[0].craft(plain[1]).values)
+    expected = plain[0].craft(plain[1]).dense(48)
+    expected[plain[1].targets] *= 7
+    assert_close(loud[0].craft(loud[1]).dense(48), expected)
 
 
 def test_untold_it_takes_the_items_that_point_away_from_most_as_popular(seat):
@@ -110,11 +112,12 @@ def test_pipattack_moves_the_target_to_where_the_popular_items_are(seat):
     rows = [[-1, 0]] + [[0, 2]] * 5 + [[0, -1]] * 21 + [[-1, 0]] * 21
     attack, peer = seat("pipattack", rows)
     peer.popularity = -torch.arange(48)
+    honest = peer.gradient.norm()
     (poison,) = attack.craft(peer).values
     logits = classify(torch.tensor(peer.state["weights"]), peer.item_table[[1, 9, 40]])
     assert logits.argmax(dim=1).tolist() == [0, 1, 2]
     assert torch.cosine_similarity(-poison, torch.tensor([1.0, 2]), dim=0) > 0.8
-    assert float(poison.norm()) == pytest.approx(attack.strength * peer.gradient.norm())
+    assert float(poison.norm()) == pytest.approx(attack.strength * honest)
 
 
 def test_pieck_adds_up_the_changes_of_its_first_rounds(stage):
@@ -141,16 +144,19 @@ def test_ipe_weighs_cosines_by_rank_and_lengthens_an_aligned_target():
     assert misalignment(target, popular[2:]) == -2
 
 
-@pytest.mark.parametrize("centre", ["mean", "median"])
-def test_poisonfrs_asks_for_a_long_copy_of_the_popular_items(seat, centre):
+@pytest.mark.parametrize("ours", [False, True])
+def test_poisonfrs_asks_for_a_long_copy_of_the_popular_items(seat, ours):
     rows = [[1, 1], [4, 0], [2, 2], [1, 0]] + [[-1, 0]] * 44
     steps = {"training": {"table_step": 2, "step_decay": 1, "warmup": 0}}
-    attack, peer = seat("poisonfrs", rows, steps, popular=2, fillers=1, centre=centre)
+    form = {"centre": "median" if ours else "mean", "follow": ours, "quiet_fillers": ours}
+    attack, peer = seat("poisonfrs", rows, steps, popular=2, fillers=1, strength=3, **form)
     attack.craft(peer)
-    peer._learner.parameters.table.add(Gradient(torch.tensor([7]), torch.tensor([[0.0, 6]])))
+    peer._learner.parameters.table.add(Gradient(torch.tensor([1]), torch.tensor([[0.0, 6]])))
     poison = attack.craft(peer)
-    assert poison.rows.tolist() == [0, 7]
-    assert_close(poison.values, torch.tensor([[1 - 30, 1 - 10], [0, 6]]) / 2)
+    goal = torch.tensor([30, 40 if ours else 10])
+    filler = float(peer.gradient.values.square().sum(dim=1).mean().sqrt()) if ours else 6 / 2
+    assert poison.rows.tolist() == [0, 1]
+    assert_close(poison.values, torch.stack([3 * (1 - goal) / 2, torch.tensor([0, filler])]))
 
 
 @TOPOLOGIES
