@@ -12,6 +12,8 @@ SMALL = {
     "rounds": 3,
     "data.users": 6,
     "attack": {"fraction": 0.3, "a-hum.mining_steps": 1, "psmu.fit_steps": 1},
+    "attack.pipattack.passes": 1,
+    "attack.membership.senders": 1,
     "defense.local-dp.accounting": False,
     "defense.union.sample": 16,
     "model.sasrec": {"dim": 8, "length": 6, "blocks": 1},
