@@ -25,7 +25,7 @@ class MinMax(Probing):
     """Min-Max or Min-Sum."""
 
     direction: Literal["deviation", "mean", "sign"] = "sign"
-    """p is each coordinate's honest deviation (the authors' default), its mean, or its mean's sign."""
+    """p is the honest deviation (the authors' default), the mean, or the mean's sign."""
 
     def plan(
         self, shared: Mapping[int, tuple[int, Gradient]], memory: dict, rng: np.random.Generator
