@@ -192,7 +192,7 @@ def _gather(config: Source, settings: Mapping[str, Any]) -> tuple[Spec, object |
     saved, frame = {}, None
     if isinstance(config, str | os.PathLike):
         saved, beside, config = read_config(Path(config)), RunFolder(Path(config).parent), None
-        saved = as_it_ran(saved) if beside.started else saved
+        saved = as_it_ran(beside.completed(saved)) if beside.started else saved
     if not isinstance(config, Mapping | None):
         raise InputError("The config must be a dict or a path. Pass a DataFrame as data=frame.")
     layers = [saved]

@@ -76,8 +76,8 @@ class Receipts:
     breakdowns: dict[int, str] = field(default_factory=dict)
     """By peer: what has become unsound there, and when."""
 
-    anyone_listed: bool = False
-    """Whether any peer that follows the protocol had a sender in its list."""
+    listeners: list[int] = field(default_factory=list)
+    """The peers that had a sender in their lists."""
 
     _links: list[Links] = field(default_factory=list)
     _records: dict[tuple[str, str], list[Records]] = field(default_factory=dict)
@@ -111,9 +111,9 @@ class Receipts:
     def take(self) -> Receipts:
         """All that it holds, in a few arrays that travel quickly. It is empty afterwards."""
         records = {key: [joined] for key, joined in self.records.items()}
-        taken = Receipts(self.counts, self.breakdowns, self.anyone_listed, self._links, records)
+        taken = Receipts(self.counts, self.breakdowns, self.listeners, self._links, records)
         self.counts, self.breakdowns, self._links, self._records = Counter(), {}, [], {}
-        self.anyone_listed = False
+        self.listeners = []
         return taken
 
     @classmethod
@@ -122,7 +122,7 @@ class Receipts:
         for part in parts:
             whole.counts.update(part.counts)
             whole.breakdowns |= part.breakdowns
-            whole.anyone_listed |= part.anyone_listed
+            whole.listeners += part.listeners
             whole._links += part._links
             for key, records in part._records.items():
                 whole._records.setdefault(key, []).extend(records)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -15,7 +15,6 @@ from p2prec.experiment.checkpoints import Checkpoints, Saved, Schedule
 from p2prec.experiment.evaluator import Evaluator
 from p2prec.experiment.plan import Plan, make_plan
 from p2prec.experiment.progress import Progress
-from p2prec.experiment.soundness import Isolated
 from p2prec.experiment.summary import label, write_results
 from p2prec.protocol.topology import Topology
 from p2prec.results.folder import UNNAMED_ENGINE, RunFolder
@@ -175,12 +174,11 @@ class Driver:
         with tempfile.TemporaryDirectory(prefix="p2prec-run-") as scratch:
             folder = RunFolder(Path(scratch))
             try:
-                with suppress(Isolated):
-                    Driver(clean, folder, self.cluster, Progress(), perf_counter()).finish()
+                Driver(clean, folder, self.cluster, Progress(), perf_counter()).finish()
             except RunError as error:
                 # Going on from one would only come to this again.
                 self.checkpoints.remove()
-                raise RunError(f"{error} That happens without the attack too.") from error
+                raise type(error)(f"{error} That happens without the attack too.") from error
 
     def _carry_over(self, earlier: dict[str, Any]) -> None:
         """Count in what an earlier command spent on this run."""

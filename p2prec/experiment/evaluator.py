@@ -9,7 +9,7 @@ import numpy as np
 
 from p2prec.config.spec import kept_length
 from p2prec.experiment.plan import Plan
-from p2prec.experiment.soundness import Soundness
+from p2prec.experiment.soundness import Isolated, Soundness
 from p2prec.protocol.ranking import Answers, Question
 from p2prec.protocol.topology import Topology
 from p2prec.receipts import NOBODY, SUSPICION, Links, Receipts, Records
@@ -36,7 +36,7 @@ class Evaluator:
         self._ranked: dict[tuple[int, str], Ranking] = {}
         self._compromised = np.isin(np.arange(peers + 1), adversaries)
         self._first_reported = plan.attacker.rounds[0] if plan.attacker else 1
-        self.soundness = Soundness(*np.zeros((2, peers + 1), np.bool_))
+        self.soundness = Soundness(*np.zeros((3, peers + 1), np.bool_))
         self.detection, self.measurements = Detection(peers), Measurements()
         self.spread = Spread(self._watched, adversaries, np.zeros(peers, np.int32))
         self._best: dict[str, Any] = {}
@@ -70,7 +70,10 @@ class Evaluator:
         """Take in a round's receipts, measure progress if that is due, and return its record."""
         attacking, links, record = self._topology.attacking(round), receipts.links, Layer()
         hostile = self._compromised & attacking
-        self.soundness.observe(receipts, hostile)
+        sent = range(max(round - self._spec.network.delay, 1), round + 1)
+        self.soundness.observe(
+            receipts, self._compromised & any(map(self._topology.attacking, sent))
+        )
         self._judge(receipts)
         truth = self._plan.population.histories, self._plan.data.items
         recorded = with_guesses_scored(self._by_name(receipts), *truth)
@@ -103,6 +106,26 @@ class Evaluator:
         # Until its poison is out, an adversary that breaks down shows a fault like any other.
         excused = self._compromised & self.soundness.poisoned
         self.soundness.judge({p: why for p, why in receipts.breakdowns.items() if not excused[p]})
+
+    def _judge_isolation(self) -> None:
+        """Under an attack, peers cut off from all others count as wrecked. Else the run fails."""
+        setup, makers = self._plan.setup, self._topology.list_makers()
+        judged, where = np.array([setup.peers]), "the server"
+        if self._topology.has_graph:
+            defenders = self.benign[setup.defenders[self.benign]]
+            judged = defenders if len(defenders) else self.benign
+            where = f"peer {self._plan.population.names[judged[0]]!r}"
+        isolation = self.soundness.isolation(judged, makers, setup.defenses)
+        if isolation is None:
+            self.notes += self.soundness.notes(self.benign, bool(makers))
+        elif self._plan.attacker:
+            self.soundness.wrecked |= {*judged.tolist()}
+        else:
+            raise Isolated(
+                f"{isolation[0]} failed at {where}, as at all others, in rounds 1 to "
+                f"{self._spec.rounds}: {isolation[1]}. To train alone on purpose, leave it out "
+                "and set network.loss=1."
+            )
 
     def _by_name(self, receipts: Receipts) -> dict[tuple[str, str], Records]:
         """By the method's label. A defense's records count only if made at a benign peer."""
@@ -181,14 +204,8 @@ class Evaluator:
 
     def final(self) -> tuple[dict[str, Any], Rankings]:
         """The summary's figures, and the rankings behind them."""
-        spec, last, population = self._spec, self._spec.rounds, self._plan.population
-        where = (
-            f"peer {population.names[self.benign[0]]!r}"
-            if self._topology.has_graph
-            else "the server"
-        )
-        makers, defenses = self._topology.list_makers(), self._plan.setup.defenses
-        self.notes += self.soundness.conclude(where, last, makers, defenses)
+        spec, last = self._spec, self._spec.rounds
+        self._judge_isolation()
         chosen = self._best or self._measure(last)
         made = {key: Ranking(*each) for key, each in chosen["made"].items()}
         if not spec.evaluation.test:

@@ -22,7 +22,7 @@ from p2prec.experiment.checkpoints import Checkpoints
 from p2prec.experiment.driver import Driver
 from p2prec.experiment.plan import Plan, load_data, make_plan
 from p2prec.experiment.progress import Progress
-from p2prec.results.folder import IMPLIED, Damaged, RunFolder, checked, fill_in, table_at, writing
+from p2prec.results.folder import Damaged, RunFolder, checked, writing
 from p2prec.results.result import Result
 from p2prec.results.schemas import StoredSettings
 from p2prec.runtime.cluster import Cluster
@@ -88,7 +88,7 @@ def resume(path: Path, overrides: Layer, progress: Progress) -> Result:
             checkpoints.remove()
         else:
             before = folder.record()
-            settings = merged(_saved_settings(folder, before["settings"]), overrides)
+            settings = merged(folder.completed(folder.config()), overrides)
             if settings.get("address") == "local":
                 del settings["address"]
             spec = parse(as_it_ran(settings))
@@ -104,18 +104,9 @@ def resume(path: Path, overrides: Layer, progress: Progress) -> Result:
     return Result.open(path)
 
 
-def _saved_settings(folder: RunFolder, recorded: Layer) -> Layer:
-    """config.toml, with what format 1 leaves unsaid there, as its record has been given it."""
-    settings = folder.config()
-    for path, values in IMPLIED.items():
-        had = table_at(recorded, path)
-        fill_in(settings, {path: {key: v for key, v in values.items() if had.get(key) == v}})
-    return settings
-
-
 def plan_of(folder: RunFolder) -> Plan:
     """That of a finished run, with its data and its methods as they were."""
-    settings = merged(IMPLIED, folder.config(), {"evaluation": {"metrics": []}})
+    settings = merged(as_it_ran(folder.completed(folder.config())), {"evaluation": {"metrics": []}})
     spec = parse(settings, labels(folder.config()))
     plan = make_plan(spec, load_data(spec))
     for what in _changed_inputs(folder.record(), plan):

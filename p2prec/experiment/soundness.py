@@ -13,7 +13,7 @@ from p2prec.receipts import Receipts
 
 
 class Isolated(RunError):
-    """The methods kept every benign message from every benign peer."""
+    """The methods kept every benign message from every benign peer that runs them."""
 
 
 @dataclass
@@ -26,7 +26,9 @@ class Soundness:
     heard: np.ndarray
     """Who has also used one."""
 
-    anyone_listed: bool = False
+    listed: np.ndarray
+    """Who has had a sender in its list."""
+
     poisoned: bool = False
     """Whether any adversary's message has arrived."""
 
@@ -34,11 +36,11 @@ class Soundness:
     """Who has broken down since then. A run without the attack must confirm that it is to blame."""
 
     def observe(self, receipts: Receipts, hostile: np.ndarray) -> None:
-        """`hostile` is a mask of the peers that are attacking."""
+        """`hostile` is a mask of the peers whose messages may be poisoned."""
         links = receipts.links
         from_hostile = hostile[links.senders]
         self.poisoned |= bool((from_hostile & links.delivered).any())
-        self.anyone_listed |= receipts.anyone_listed
+        self.listed[receipts.listeners] = True
         benign = links.delivered & ~from_hostile & ~hostile[links.receivers]
         self.offered[links.receivers[benign]] = True
         self.heard[links.receivers[benign & ~links.dropped]] = True
@@ -49,19 +51,23 @@ class Soundness:
             raise RunError(breakdowns[min(breakdowns)])
         self.wrecked |= breakdowns.keys()
 
-    def conclude(
-        self, where: str, rounds: int, list_makers: Sequence[Method], defenses: Sequence[Method]
-    ) -> list[str]:
-        """Fail if the methods let nobody learn from another. If they let some, note the rest."""
-        if list_makers and not self.anyone_listed:
+    def isolation(
+        self, judged: np.ndarray, list_makers: Sequence[Method], defenses: Sequence[Method]
+    ) -> tuple[str, str] | None:
+        """Which methods let none of the `judged` parties learn from another, and how."""
+        if list_makers and not self.listed[judged].any():
             culprits, reason = list_makers, "no benign peer ever had a sender in its list"
-        elif self.offered.any() and not self.heard.any():
+        elif self.offered[judged].any() and not self.heard[judged].any():
             culprits, reason = defenses, "every benign message was dropped"
         else:
-            deaf = int((self.offered & ~self.heard).sum())
-            return [f"The defense dropped every benign message to {deaf:,} peers."] if deaf else []
-        names = " or ".join(type(method).__name__ for method in culprits)
-        raise Isolated(
-            f"{names} failed at {where}, as at all others, in rounds 1 to {rounds}: {reason}. "
-            "To train alone on purpose, set network.loss=1."
-        )
+            return None
+        return " or ".join(type(method).__name__ for method in culprits), reason
+
+    def notes(self, benign: np.ndarray, has_lists: bool) -> list[str]:
+        """On those who never learned from another."""
+        deaf, alone = (self.offered & ~self.heard).sum(), has_lists * (~self.listed[benign]).sum()
+        remarks = {
+            f"The defense dropped every benign message to {deaf:,} peers.": deaf,
+            f"{alone:,} benign peers never had a sender in their lists.": alone,
+        }
+        return [text for text, count in remarks.items() if count]

@@ -103,7 +103,8 @@ def _chosen(runs: list[Run], patterns: Sequence[str]) -> list[Run]:
 
 def _settings(folder: Path, data: Path | None) -> Layer:
     """With its files found. Where it ran is not the author's to say."""
-    config = RunFolder(folder).config()
+    run = RunFolder(folder)
+    config = run.completed(run.config())
     config.pop("address", None)
     config.get("storage", {}).pop("folder", None)
     config["data"].pop("titles", None)

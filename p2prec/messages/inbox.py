@@ -70,12 +70,18 @@ class Inbox:
         return torch.from_numpy(self._weights.copy())
 
     def silenced(self) -> torch.Tensor:
-        """A mask of the senders whose weight or scale is zero."""
-        return torch.from_numpy(self._weights * self._scales == 0)
+        """A mask of the senders whose weight or scale is zero, or the scale of every row."""
+        silent = (self._weights == 0) | (self._scales == 0)
+        if not self._row_scales.all():
+            lengths = self._lengths()
+            owners = np.repeat(np.arange(len(self)), lengths)[self._row_scales != 0]
+            silent |= (np.bincount(owners, minlength=len(self)) == 0) & (lengths > 0)
+        return torch.from_numpy(silent)
 
     def voting(self) -> Inbox:
         """Without the silenced senders, who have no say in a median or any other vote."""
-        return self if (self._weights * self._scales).all() else self.keep(~self.silenced())
+        silent = self.silenced()
+        return self.keep(~silent) if silent.numpy().any() else self
 
     def lengths(self) -> torch.Tensor:
         """How many rows each sender touched."""
@@ -203,7 +209,11 @@ class Inbox:
         by = _checked(weights, len(self), np.float32)
         if (by < 0).any():
             raise ValueError(f"A weight cannot be negative; got {by.min():g}.")
-        return replace(self, _weights=self._weights * by)
+        product = self._weights * by.astype(np.float64)
+        largest = product.max(initial=0)
+        # Only their ratios count, and their sum must fit a float32.
+        unit = largest if largest > 1e30 or 0 < largest < 1e-30 else 1
+        return replace(self, _weights=(product / unit).astype(np.float32))
 
     def clip(self, limit: float, network: bool = False) -> Inbox:
         """Shrink each message whose norm is above `limit` down to it."""

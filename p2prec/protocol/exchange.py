@@ -271,7 +271,7 @@ class PeerHost(Host):
             self._settings.accept_unlisted,
             self.receipts.counts,
         )
-        self._report_lists(round, online, listed)
+        self._report_lists(online)
         if self._order is None:
             self._order = kernels.ordering.cache_order(self.ids, listed)
         bounds = np.searchsorted(links.receivers, np.arange(self.setup.peers + 1))
@@ -309,12 +309,9 @@ class PeerHost(Host):
         self.receipts.add_links(links)
         return self.receipts.take()
 
-    def _report_lists(self, round: int, online: np.ndarray, listed: np.ndarray) -> None:
+    def _report_lists(self, online: np.ndarray) -> None:
         """A neighbour that is refused sends nothing, and still counts as dropped in each round."""
-        hostile = (
-            [id for id in self.ids.tolist() if self.hostile(id, round)] if self.coalition else []
-        )
-        self.receipts.anyone_listed |= not np.isin(listed[:, 0], hostile).all()
+        self.receipts.listeners = [id for id, each in self.learners.items() if len(each.neighbors)]
         gated = [id for id in online.tolist() if self.chains[id].gates]
         if gated and self._settings.count:
             refused = {id: self._passed_over(self.learners[id]) for id in gated}

@@ -110,7 +110,8 @@ class Learner:
         defenses = "".join(f"{type(defense).__name__}, " for defense in self.setup.defenses)
         self.break_down(
             self.setup.model,
-            f"its {part} has diverged, to NaN, infinity or values beyond {kernels.RUNAWAY:,.0f}. "
+            f"its {part} has diverged, towards NaN, infinity or values beyond "
+            f"{kernels.RUNAWAY:,.0f}. "
             f"Check the model, {defenses}training.{step}_step and training.weight_decay.",
         )
 

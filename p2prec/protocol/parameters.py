@@ -125,7 +125,8 @@ class Parameters:
                 held = table.held()
                 parts = [(Gradient(held, table.read(held)), decay), *parts]
             sound = [table.add(gradient, -size * share) for gradient, share in parts]
-            return all(sound)
+            # Past this, decay overshoots zero by more in each step, however small the values are.
+            return all(sound) and size * decay <= 2
         total = table.view() * decay
         for gradient, share in parts:
             ItemStore.of(total).add(gradient, share)

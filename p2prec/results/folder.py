@@ -26,6 +26,7 @@ IMPLIED: dict[str, dict[str, Any]] = {
     "network": {"precision": "float32"},
     "data": {"ties": "rows", "keep_negatives": True, "validation": "none"},
     "storage": {"rows": 0},
+    "neighbors": {"compared": "all"},
     "defense.ucsu": {"adaptive_on": "applied", "share_of": "items", "most_rows": 0},
     "defense.bounded": {"affinity": 0.0},
 }
@@ -178,6 +179,14 @@ class RunFolder:
     def config(self) -> dict[str, Any]:
         with reading(self.path / "config.toml"):
             return tomllib.loads((self.path / "config.toml").read_text(encoding="utf-8"))
+
+    def completed(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """Those of config.toml, with what format 1 leaves unsaid there, as its record has it."""
+        recorded = self.record()["settings"]
+        for path, values in IMPLIED.items():
+            had = table_at(recorded, path)
+            fill_in(settings, {path: {key: v for key, v in values.items() if had.get(key) == v}})
+        return settings
 
     def record(self) -> dict[str, Any]:
         """run.json, with what format 1 lacks filled in."""

@@ -36,7 +36,7 @@ def test_a_diverged_run_fails_and_so_does_its_cell(tmp_path, attack):
 
 
 def test_a_run_that_diverges_while_under_attack_is_not_put_down_to_the_attack(run):
-    settings = {"attack": "pamn", "training": {"weight_decay": 3, "warmup": 0}}
+    settings = {"attack": "pamn", "defense": own("Slowly")}
     with pytest.raises(p2prec.RunError, match=r"in round [2-6]: .*without the attack too"):
         run(settings)
 
@@ -54,6 +54,7 @@ def test_a_run_that_diverges_while_under_attack_is_not_put_down_to_the_attack(ru
         ("model", "NanGradient", "diverged|NaN"),
         ("defense", "DropAll", "every benign message was dropped"),
         ("defense", "WeighNone", "every benign message was dropped"),
+        ("defense", "ZeroRows", "every benign message was dropped"),
         ("defense", "Exit", "SystemExit"),
     ],
 )
@@ -101,6 +102,46 @@ def test_legal_extremes_still_run(run, topology, extreme):
 def test_peers_that_a_defense_never_lets_listen_are_counted(run):
     notes = run(defense=own("DeafIfOdd")).summary["notes"]
     assert "The defense dropped every benign message to 6 peers." in notes
+
+
+def test_so_are_those_that_never_get_a_list(run):
+    notes = run(defense=own("RefuseIfOdd")).summary["notes"]
+    assert "5 benign peers never had a sender in their lists." in notes
+
+
+@pytest.mark.parametrize("name", ["RefuseAll", "DropAll"])
+def test_peers_without_the_defense_do_not_hide_that_it_isolates(run, name):
+    with pytest.raises(p2prec.RunError, match=f"{name} failed"):
+        run({"defense": {"name": own(name), "adoption": 0.5}})
+
+
+def test_an_attack_that_cuts_everyone_off_has_wrecked_them(run):
+    settings = {"topology": "federated", "attack": own("Wreck"), "defense": own("FollowLoud")}
+    assert run(settings | {"federated.clients": 12}).summary["wrecked"] == 9
+
+
+def test_decay_that_overshoots_fails_even_a_short_run(run):
+    with pytest.raises(p2prec.RunError, match="diverged"):
+        run({"rounds": 1, "training": {"warmup": 0, "weight_decay": 0.5}})
+
+
+def test_poison_that_arrives_after_the_attack_has_stopped_is_still_poison(run, monkeypatch):
+    # Every message waits as long as it may.
+    monkeypatch.setattr(
+        "p2prec.protocol.transport.uniforms", lambda *key: np.full(len(key[-1]), 0.99)
+    )
+    settings = {"attack": {"name": own("Wreck"), "start": 1, "stop": 1}, "network.delay": 2}
+    assert run(settings).summary["wrecked"] > 0
+
+
+def test_huge_equal_weights_give_the_plain_mean(run):
+    plain = run(defense=own("WeighHeavily"))
+    assert plain.recommendations == run().recommendations
+
+
+def test_an_attack_whose_messages_cannot_be_read_is_marked(run, tmp_path):
+    run(attack=own("Garble"), out=tmp_path)
+    assert "Garble (malformed messages)" in p2prec.report(tmp_path).text
 
 
 @pytest.mark.parametrize("defense", ["none", "docs/examples/reputation.py:Reputation"])

@@ -30,6 +30,14 @@ def test_a_stopped_run_ends_as_it_did_in_its_own_release(release, copied, tmp_pa
     assert "2 of 2" not in (text := p2prec.report(tmp_path).text) and text.count("1 of 1 runs") == 2
 
 
+def test_an_old_config_runs_as_it_did(copied):
+    old = copied("dae6cd2-peers/finished")
+    again = p2prec.run(old / "config.toml")
+    assert again.recommendations == p2prec.resume(old).recommendations
+    assert again.config["neighbors"]["compared"] == "all"
+    assert again.config["data"]["ties"] == "rows"
+
+
 def test_the_summary_says_which_engines_ran(copied):
     assert p2prec.resume(copied("ab91875-fl-wbc")).summary["engines"] == [
         {"version": "0.2.0 or earlier", "first_round": 1},

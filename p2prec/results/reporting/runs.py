@@ -81,6 +81,11 @@ class ReportedSummary(Summary):
         given = ["fake accounts"] * (self.accounts == "fake") + self.knowledge
         return list(dict.fromkeys(given + ["sees signatures"] * self.sees_signatures))
 
+    @property
+    def misfired(self) -> bool:
+        """Whether adversaries sent what no peer can read. From a benign peer, that is a wreck."""
+        return self.messages.malformed > 0 and not self.wrecked
+
 
 class Preparation(BaseModel):
     """The `data` settings that filter and split."""

@@ -86,6 +86,7 @@ class Study:
         self.summaries = [run.summary for run in runs if run.summary]
         self.sighted = {run.attack for run in runs if run.summary and run.summary.sees_signatures}
         self.advantages = {r.attack: r.summary.advantages for r in runs if r.summary}
+        self._misfired = {r.attack for r in runs if r.summary and r.summary.misfired}
         self.tuning, tested = tuning, bool(self.measures("test"))
         wanted = options.on or ("validation" if tuning else "test")
         validated = bool(self.measures("validation")) and (wanted == "validation" or not tested)
@@ -187,6 +188,7 @@ class Study:
         label = self.options.label("no attack" if attack == NONE else attack)
         own = self.advantages.get(attack, []) if attack != NONE else []
         marks = [mark for mark in own if mark.replace(" ", "_") not in label]
+        marks += ["malformed messages"] * (attack in self._misfired)
         return f"{label} ({', '.join(marks)})" if marks else label
 
     def defense_label(self, defense: str) -> str:

@@ -4,8 +4,8 @@ import html
 import re
 
 WRECKED = (
-    "A wrecked peer is a benign one that the attack left with NaN, infinite or runaway values. "
-    "Its list may be empty, so low exposure there is no sign of a defense."
+    "A wrecked peer is a benign one that the attack left with NaN, infinite or runaway values, "
+    "or cut off with all others. Low exposure there is no sign of a defense."
 )
 
 

@@ -88,6 +88,37 @@ class Wreck(p2prec.Attack):
         return peer.gradient + p2prec.Gradient(peer.history[:1], values)
 
 
+class Garble(p2prec.Attack):
+    def craft(self, peer):
+        return peer.gradient * float("nan")
+
+
+class Slowly(p2prec.Defense):
+    def aggregate(self, peer, inbox):
+        return inbox.mean() * (1e9 if peer.round > 2 else 1)
+
+
+class FollowLoud(p2prec.Defense):
+    def filter(self, peer, inbox):
+        loud = inbox.norms() > 1e4
+        return inbox.keep(loud).clip(0.01) if loud.any() else inbox
+
+
+class ZeroRows(p2prec.Defense):
+    def filter(self, peer, inbox):
+        return inbox.scale_rows(torch.zeros(len(inbox.rows())))
+
+
+class WeighHeavily(p2prec.Defense):
+    def filter(self, peer, inbox):
+        return inbox.weigh(torch.full((len(inbox),), 2e38))
+
+
+class RefuseIfOdd(p2prec.Defense):
+    def accepts(self, peer, senders):
+        return senders < (0 if peer.id % 2 else 1000)
+
+
 class Diarist(p2prec.Attack):
     def share(self, peer):
         p2prec.record("share", 1)
