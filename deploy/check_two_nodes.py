@@ -99,6 +99,7 @@ def main() -> int:
         "token": wrong_token,
         "whole": lambda: whole(large),
         "per-user": lambda: whole(small, "per-user"),
+        "budget": lambda: whole((*small, "--set=storage.rows=5"), "4"),
         "federated": lambda: whole((*small, "--topology=federated", "--attack=a-ra"), "2"),
         "killed": lambda: killed(large),  # last, since the second node does not come back
     }

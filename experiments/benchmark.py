@@ -9,6 +9,7 @@ command needs a line in `commands`.
 import argparse
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -34,8 +35,8 @@ from p2prec.runtime.machine import Node
 
 Row = list[object]
 
-# Ten times MovieLens-1M's users, with a catalogue small enough for 24 GiB.
-LARGE = {"users": 60_400, "items": 200, "mean_interactions": 20}
+LARGE = {"users": 100_000, "items": 100_000, "mean_interactions": 30}
+DOCS = Path(__file__).parents[1] / "docs"
 
 # A short run: the first round loads the kernels, and the others are timed.
 SHORT = {"rounds": 3, "training": {"warmup": 1}, "evaluation": {"every": 0}}
@@ -120,7 +121,7 @@ class Bench:
     def methods(self) -> Iterator[Row]:
         """Seconds a peer-to-peer round, refresh not counted, and the ratio to a clean round"""
         cases = {"clean": {}, "pamn + ucsu": {"attack": "pamn", "defense": "ucsu"}}
-        cases |= self._each_method(("attack", "defense", "model"), but="ncf")
+        cases |= self._each_method(("attack", "defense", "model"), but="ncf") | self._examples()
         columns = [self._rounds(SHORT | {"data": data}, cases) for data in self.sizes.values()]
         yield ["", *(f"{size} {unit}" for size in self.sizes for unit in ("s", "ratio"))]
         for case in cases:
@@ -151,7 +152,7 @@ class Bench:
             ]
 
     def scaling(self) -> Iterator[Row]:
-        """One synthetic population at three sizes. Times and memory are for each user"""
+        """One synthetic population at two sizes. Times and memory are for each user"""
         yield [
             "users",
             "us a round",
@@ -159,13 +160,18 @@ class Bench:
             "KB of memory",
             "KB sent a round",
             "total MB",
+            "us a whole run",
         ]
-        for share in 100, 10, 1:
+        for share in 10, 1:
             users = LARGE["users"] // share
-            run = p2prec.run(SHORT, rounds=5, data=LARGE | {"users": users}).summary
+            run = p2prec.run(
+                rounds=5, data=LARGE | {"users": users}, evaluation={"every": 0}
+            ).summary
             search, memory = run["seconds"]["search"], run["peak_memory_mb"]
             times = [1e6 * spent / users for spent in (run["seconds"]["round"], search)]
-            yield [users, *times, 1e3 * memory / users, run["bytes_per_peer_round"] / 1e3, memory]
+            sizes = run["bytes_per_peer_round"] / 1e3, memory
+            whole = 1e6 * run["seconds"]["total"] / users
+            yield [users, *times, 1e3 * memory / users, *sizes, whole]
 
     def commands(self) -> Iterator[Row]:
         """Seconds for each command and its function. A run or cell has one round"""
@@ -246,6 +252,17 @@ class Bench:
         return {
             f"{role} {name}": {role: name} for role, name in names if name not in (but, *self.skip)
         }
+
+    def _examples(self) -> dict[str, dict]:
+        """The models and defenses that the docs show, in plain torch."""
+        page, cases = (DOCS / "extending.md").read_text(), {}
+        texts = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+        for text in *texts, *map(Path.read_text, sorted(DOCS.glob("examples/*.py"))):
+            for name, role in re.findall(r"class (\w+)\(p2prec\.(Model|Defense)\)", text):
+                file = self.folder() / "example.py"
+                file.write_text(f"import torch\nimport p2prec\n{text}")
+                cases[f"example {name}"] = {role.lower(): f"{file}:{name}"}
+        return cases
 
     def _sweep(self, base: dict, cases: dict[str, dict]) -> dict[str, p2prec.Result]:
         """The cases that can run, one at a time, with the actors that a lone run would have."""

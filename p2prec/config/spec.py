@@ -186,7 +186,8 @@ class Spec(Settings):
     actors: Annotated[
         int | Literal["auto", "per-user"], BeforeValidator(_count_or_word), Incidental()
     ] = "auto"
-    """Ray actors that host users: auto (one per core), per-user, a number, or 0 for no Ray."""
+    """Ray actors that host users: per-user, a number, or 0 for no Ray. auto is one per core, but
+    runs a sweep's cells side by side, and a light federated run in one process."""
 
     address: Annotated[str | None, Incidental()] = None
     """HOST:PORT of a Ray cluster to join. Unset: a private one starts on this machine."""
