@@ -20,10 +20,10 @@ _BLIND_RULES = "random", "ring", "file"
 class LocalDP(Defense):
     """Sends rows drawn by lot, clipped and with Gaussian noise, and states an epsilon.
 
-    With g the gradient on those rows and on the network, clipped to the norm `limit`, it sends g +
-    N(0, (`noise` * `limit`)^2) in every coordinate. Any two histories give g at most 2 * `limit`
-    apart, so T rounds are one Gaussian mechanism of deviation `noise` / (2 sqrt(T)). The noise
-    comes from the run's seeded generator: whoever knows the seed can subtract it.
+    Let g be the gradient on those rows, over `share`, and on the network, clipped to the norm
+    `limit`. It sends g + N(0, (`noise` * `limit`)^2) in every coordinate. Any two histories give g
+    at most 2 * `limit` apart, so T rounds are one Gaussian mechanism of deviation `noise` / (2
+    sqrt(T)). The noise comes from the run's seeded generator: who knows the seed can subtract it.
     """
 
     dense = True
@@ -31,7 +31,7 @@ class LocalDP(Defense):
     noise: float = Field(1.0, ge=1e-6, le=1e6)
     """The noise's standard deviation, as a multiple of `limit`."""
 
-    limit: float = Field(0.01, ge=1e-12, le=1e6)
+    limit: float = Field(0.3, ge=1e-12, le=1e6)
     """The largest norm of a message before noise. Items and network get equal parts of it."""
 
     share: float = Field(0.25, gt=0, le=1)
@@ -49,7 +49,7 @@ class LocalDP(Defense):
         rows = torch.from_numpy(np.sort(peer.rng.choice(peer.items, count, replace=False)))
         network = gradient.network if len(gradient.network) else torch.zeros(weights)
         bound = self.limit / math.sqrt(2 if weights else 1)
-        parts = gradient.at(rows), network
+        parts = gradient.at(rows) * (peer.items / count), network
         return Gradient(rows, *(self._release(part.numpy(), bound, peer.rng) for part in parts))
 
     def _release(self, part: np.ndarray, bound: float, rng: np.random.Generator) -> torch.Tensor:

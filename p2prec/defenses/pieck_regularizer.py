@@ -23,8 +23,8 @@ class PieckRegularizer(Defense):
     popular: int = Field(10, ge=1)
     """N: how many items count as popular."""
 
-    item_weight: float = Field(1.0, ge=0)
-    """The paper's beta."""
+    item_weight: float = Field(0.1, ge=0)
+    """The paper's beta. Its 1 for MF ruins recall at the step size that peers take."""
 
     user_weight: float = Field(1.0, ge=0)
     """The paper's gamma."""

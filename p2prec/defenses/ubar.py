@@ -19,8 +19,8 @@ class UBAR(Defense):
 
     needs = frozenset({"receiver data"})
 
-    share: float = Field(0.4, gt=0, le=1)
-    """The share of the senders that is shortlisted (the paper's rho)."""
+    share: float = Field(0.8, gt=0, le=1)
+    """The share of the senders that is shortlisted (the paper's rho, there 0.4)."""
 
     exact: bool = False
     """Try each step on the item table and compute the loss, in place of the first-order test."""

@@ -38,6 +38,11 @@ def test_clipping_by_hand():
     assert_close(flat(sent(defense, alone, 2, 0)), expected[:4] * 2**0.5)
 
 
+def test_the_rows_sent_make_up_for_those_left_out():
+    message = sent(LocalDP(noise=1e-6, limit=100), Gradient.of_table(torch.ones(40, 1)))
+    assert_close(message.values, torch.full((10, 1), 4.0), atol=1e-3, rtol=0)
+
+
 def test_any_gradient_gives_the_same_rows_and_stays_within_the_limit(random_gradient):
     defense, rng = LocalDP(limit=0.1), np.random.default_rng(0)
     nothing = sent(defense, Gradient(torch.arange(0), torch.zeros(0, 4)))
