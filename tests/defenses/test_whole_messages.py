@@ -173,3 +173,17 @@ def test_an_inbox_measures_against_a_gradient_as_scaled(precision, random_gradie
         got.network_dot(point(1))
     with pytest.raises(ValueError, match="one must be left"):
         got.around_median(3)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning:p2prec.messages.inbox")
+@pytest.mark.parametrize("network", [False, True])
+@pytest.mark.parametrize("kind", [ClippedGossip, GeometricMedian, Bulyan, UBAR, FLTrust])
+def test_one_message_of_any_size_moves_no_item_far(kind, network, random_gradient):
+    # A catalogue too large to be taken whole.
+    rng, defense, items = np.random.default_rng(0), kind(network=network), 3000
+    own, *honest = (random_gradient(rng, items, 3, 5, 0.02) for _ in range(9))
+    peer = SimpleNamespace(gradient=own, suspect=lambda *_: None)
+    for size in 0, 1e-40, 1e-22, 1e-10, 1e10, 1e18, 1e30, 5e37:
+        for hostile in own * size, own * -size:
+            got = defense.filter(peer, inbox_of([hostile, *honest], items))
+            assert defense.aggregate(peer, got).values.abs().max() < 10, size
