@@ -81,7 +81,8 @@ class Bench:
 
     def headline(self) -> Iterator[Row]:
         """Whole default runs through the command line, on the real data"""
-        yield ["run", "s a round", "s for the rest", "MB", "plain round / ours", "rest / plain"]
+        times = "s a round", "s for the rest", "MB", "plain round / ours", "rest / plain"
+        yield ["run", *times, "recall@20", "er@20"]
         for attack, defense in ("none", "none"), ("pamn", "ucsu"):
             out, began = self.folder(), perf_counter()
             cli(
@@ -99,7 +100,8 @@ class Bench:
             each = summary["seconds"]["round"]
             rest = wall - each * summary["rounds"]
             ratios = [self.plain / each, rest / self.plain] if self.plain else ["", ""]
-            yield [f"{attack} / {defense}", each, rest, summary["peak_memory_mb"], *ratios]
+            scores = [summary["metrics"][name] for name in ("recall@20", "er@20")]
+            yield [f"{attack} / {defense}", each, rest, summary["peak_memory_mb"], *ratios, *scores]
 
     def grids(self) -> Iterator[Row]:
         """Seconds for whole sweeps with their clean runs, through the command line"""
