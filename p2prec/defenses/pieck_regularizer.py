@@ -55,13 +55,15 @@ class PieckRegularizer(Defense):
         # In warm-up a table moves by its owner's items alone, which says nothing of popularity.
         if peer.round < 1 or "popular" in peer.state:
             return
-        table = peer.item_table.numpy()
         if "first" not in peer.state:
-            peer.state["first"] = table.astype(np.float16)
+            held = peer.held_items()
+            peer.state["first"] = [held.int().numpy(), peer.item_vectors(held).half().numpy()]
             return
-        change = table.astype(np.float16).astype(np.float32) - peer.state.pop("first")
+        rows, first = peer.state.pop("first")
+        now = peer.item_vectors(torch.from_numpy(rows).long()).half().float().numpy()
+        change = now - first
         ranked = np.argsort(-np.einsum("ij,ij->i", change, change), kind="stable")
-        peer.state["popular"] = ranked[: self.popular].copy()
+        peer.state["popular"] = rows[ranked[: self.popular]].astype(np.int64)
 
 
 def _popular(peer: Peer) -> tuple[np.ndarray, np.ndarray]:

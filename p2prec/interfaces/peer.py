@@ -73,6 +73,10 @@ class Peer(ABC):
         return self.item_vectors(torch.arange(self.items))
 
     @abstractmethod
+    def held_items(self) -> torch.Tensor:
+        """The items whose rows it stores, rising: all, unless it has a budget of rows."""
+
+    @abstractmethod
     def item_vectors(self, rows: torch.Tensor) -> torch.Tensor:
         """(len(rows), dim)."""
 

@@ -16,7 +16,7 @@ from p2prec.protocol.inbox_log import log_inbox
 from p2prec.protocol.learner import NO_PEERS
 from p2prec.protocol.party import Party
 from p2prec.protocol.ranking import Answers, Question
-from p2prec.protocol.setup import Setup
+from p2prec.protocol.setup import Attacker, Setup
 from p2prec.protocol.topology import Topology, bundles_for
 from p2prec.protocol.transport import Routes
 from p2prec.receipts import Receipts
@@ -68,6 +68,7 @@ class Federated(Topology[FederatedSettings, "ClientHost"]):
         "evaluation": {"k": 5, "every": 200, "sample": 0, "report": "best"},
         "defense": {
             "clip": {"limit": 0.1, "network": True},
+            "pieck-regularizer": {"item_weight": 1.0},
             "trimmed-mean": {"share": 0.02},
             "ucsu": {
                 "adaptive_on": "applied",
@@ -154,7 +155,7 @@ class Federated(Topology[FederatedSettings, "ClientHost"]):
     def _start_actors(self) -> None:
         start, home = self.cluster.start, self.places[0]
         self.hosts = [
-            start(place.node, "Users", ClientHost, *self.host_arguments(host))
+            start(place.node, "Users", ClientHost, self.settings, *self.host_arguments(host))
             for host, place in enumerate(self.places)
         ]
         self.server = start(home.node, "Server", Server, self.settings, self.setup, home)
@@ -179,9 +180,9 @@ class Federated(Topology[FederatedSettings, "ClientHost"]):
         table = 4 * setup.items * setup.model.dim
         probes = len(self.attacker.adversaries) * honest if self.attacker else 0
         messages = self.senders_per_round * message + table + probes
-        state = setup.peers * private + table * sum(
-            defense.table_count() for defense in setup.defenses
-        )
+        at_clients = sum(each.table_count() for each in setup.defenses if Chain([each]).at_sender)
+        at_server = sum(each.table_count() for each in setup.defenses) - at_clients
+        state = setup.peers * (private + at_clients * table) + at_server * table
         held = setup.transport.delay * messages
         return Footprint(0, state, messages, held, 8 * table, light=self._light(messages))
 
@@ -198,6 +199,20 @@ class ClientHost(Host):
 
     owns_parameters = False
     _downloaded: int | None = None
+
+    def __init__(
+        self,
+        objects: ObjectStore,
+        settings: FederatedSettings,
+        setup: Setup,
+        place: Place,
+        members: dict[int, tuple[str, np.ndarray]],
+        attacker: Attacker | None,
+    ) -> None:
+        super().__init__(objects, setup, place, members, attacker)
+        if settings.weigh_by_examples:
+            for learner in self.learners.values():
+                learner.examples = setup.model.examples(len(learner.history))
 
     def catch_up(self, round: int, published: Published, clients: np.ndarray) -> None:
         """Download the model as it is after `round`, and take the steps that `clients` missed.

@@ -41,7 +41,8 @@ class Learner:
         self.id, self.name, self.user, self.parameters = id, name, user, parameters
         self._stream_id = int(setup.stream_ids[id])
         self.history = torch.from_numpy(history.astype(np.int64))
-        self.examples = setup.model.examples(len(history))
+        self.examples = 1
+        """The weight that its messages claim. Only a server that asks learns a history's length."""
         self.candidates = self.neighbors = NO_PEERS
         self.memory: dict[str, dict] = {}
         self.tables: dict[str, ItemStore] = {}

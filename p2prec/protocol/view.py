@@ -53,6 +53,9 @@ class PeerView(Peer):
     def network(self) -> torch.Tensor:
         return self._learner.parameters.network.tensor.clone()
 
+    def held_items(self) -> torch.Tensor:
+        return self._learner.parameters.table.held()
+
     def item_vectors(self, rows: torch.Tensor) -> torch.Tensor:
         return self._learner.parameters.table.read(rows)
 

@@ -108,3 +108,9 @@ def test_the_summary_says_whom_the_epsilon_covers(tiny_plan, tiny_settings):
     assert result.summary["measurements"]["local-dp.epsilon"] > 0
     for adoption, names in (0.5, ["local-dp.epsilon_of_adopters"]), (0, []):
         assert [*tiny_plan(PRIVATE | {"defense.adoption": adoption}).guarantees] == names
+
+
+@pytest.mark.parametrize("topology", ["p2p", "federated"])
+def test_no_message_states_the_length_of_a_history(stage, topology):
+    seated = stage(PRIVATE | {"topology": topology, "federated.weigh_by_examples": False})
+    assert {seated.learner(id).examples for id in range(12)} == {1}

@@ -17,7 +17,7 @@ def sender(table, round, state):
         round=round,
         state=state,
         model=SimpleNamespace(dim=table.shape[1]),
-        item_table=table.clone(),
+        held_items=lambda: torch.arange(len(table)),
         item_vectors=lambda rows: table[rows],
         gradient=Gradient.of_table(table).select(slice(1, None)),
     )
@@ -62,3 +62,11 @@ def test_each_term_changes_a_run_and_neither_changes_nothing(stage, topology):
     weights = (0, 0), (1, 0), (0, 1)
     found = [digest(name="pieck-regularizer", item_weight=a, user_weight=b) for a, b in weights]
     assert found[0] == digest() and len(set(found)) == 3
+
+
+def test_under_a_budget_it_remembers_no_whole_table(stage):
+    seated = stage({"storage.rows": 3, "defense": "pieck-regularizer"})
+    seated.play()
+    learner = seated.learner(0)
+    (memory,) = learner.memory.values()
+    assert len(memory["first"][1]) <= 3 + len(learner.history)
