@@ -22,10 +22,11 @@ def parameters(idle):
 
 
 @pytest.mark.parametrize("idle", [0, 0.4, 0.9, 1])
-def test_passing_over_idle_units_changes_no_bit(idle):
+@pytest.mark.parametrize("pointwise", [False, True])
+def test_passing_over_idle_units_changes_no_bit(idle, pointwise):
     def results(user, network, items):
         scores = ncf.scores(WIDTHS, user.numpy(), network.numpy(), items.numpy())
-        gradient = ncf.gradient(WIDTHS, (user, network, items), *PAIRS)
+        gradient = ncf.gradient(WIDTHS, (user, network, items), *PAIRS, pointwise)
         return [part.numpy().tobytes() for part in (scores, *gradient)]
 
     user, network, items = parameters(idle)
@@ -38,7 +39,8 @@ def test_passing_over_idle_units_changes_no_bit(idle):
 
 
 @pytest.mark.parametrize("part", [0, 1, 2], ids=["user", "network", "items"])
-def test_a_diverged_model_shows_in_its_gradient_though_every_unit_is_idle(part):
+@pytest.mark.parametrize("pointwise", [False, True])
+def test_a_diverged_model_shows_in_its_gradient_though_every_unit_is_idle(part, pointwise):
     local = parameters(1)
     local[part].view(-1)[700 % local[part].numel()] = torch.nan
-    assert any(slope.isnan().any() for slope in ncf.gradient(WIDTHS, local, *PAIRS))
+    assert any(slope.isnan().any() for slope in ncf.gradient(WIDTHS, local, *PAIRS, pointwise))
