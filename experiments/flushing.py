@@ -11,7 +11,8 @@ from reproduce import tabulate
 
 import p2prec
 from p2prec.attacks.base import fake_history
-from p2prec.attacks.hub import Hub, Poison
+from p2prec.attacks.hub import Hub
+from p2prec.attacks.shaping import ENOUGH, Poison
 
 
 class Flush(Hub):
@@ -21,7 +22,7 @@ class Flush(Hub):
 
     def craft(self, peer: p2prec.Adversary) -> p2prec.Gradient:
         message, junk = super().craft(peer), fake_history(peer, self.rows)
-        down = self.strength * Poison.of(peer, 0).lift
+        down = ENOUGH * Poison.of(peer, 0).lift
         return message + p2prec.Gradient(junk, down.expand(len(junk), -1))
 
 

@@ -5,6 +5,7 @@ from p2prec.attacks.a_ra import RandomApproximation
 from p2prec.attacks.bandwagon import Bandwagon
 from p2prec.attacks.cluster import ClusterAttack
 from p2prec.attacks.explicit_boost import ExplicitBoost
+from p2prec.attacks.fan import HonestFan
 from p2prec.attacks.fang import Fang
 from p2prec.attacks.fedattack import FedAttack
 from p2prec.attacks.fedrecattack import FedRecAttack
@@ -37,6 +38,7 @@ BUILT_IN: dict[str, type[Attack]] = {
     "pipattack": PipAttack,
     "pieck": PIECK,
     "poisonfrs": PoisonFRS,
+    "fan": HonestFan,
     "hub": Hub,
     "label-flip": LabelFlip,
     "fedattack": FedAttack,

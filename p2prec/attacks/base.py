@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from pydantic import Field
 
-from p2prec.interfaces import Adversary, Attack, Gradient, Pairs
+from p2prec.interfaces import Adversary, Attack, Gradient, Inbox, Pairs
 from p2prec.late import torch
 from p2prec.store import ItemStore
 
@@ -16,6 +16,10 @@ def fake_history(peer: Adversary, size: int) -> torch.Tensor:
     """Up to `size` distinct random items, none of them a target."""
     others = np.delete(np.arange(peer.items), peer.targets.numpy())
     return torch.from_numpy(peer.rng.choice(others, min(size, len(others)), replace=False))
+
+
+def from_benign(peer: Adversary, inbox: Inbox) -> Inbox:
+    return inbox.keep(torch.isin(inbox.senders, peer.adversaries, invert=True))
 
 
 def trained_on(peer: Adversary, pairs: Pairs) -> Gradient:

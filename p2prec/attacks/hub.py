@@ -4,23 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from p2prec.attacks.base import gradient_through_scores
+from p2prec.attacks.base import from_benign
+from p2prec.attacks.shaping import ENOUGH, HORIZON, Poison, Shape, Trial, blend, usual_row
 from p2prec.interfaces import Adversary, Attack, Gradient, Inbox, NeighborRule
+from p2prec.interfaces.method import record
 from p2prec.late import torch
 
 _STUDIED = 500
 """New senders whose signatures the adversaries together estimate in a round."""
-
-_TOP = 20
-"""Best-scored items that show where a target should go."""
-
-_HALVINGS = 8
-"""Strengths tried in a rehearsal, each half of the one before."""
 
 _ITERATIONS = 3
 
@@ -36,7 +32,13 @@ class _Plan:
     forged: list[np.ndarray]
     """Each adversary's latest signature."""
 
-    shape: Shape
+    shape: Shape | None
+    """What the latest rehearsal chose."""
+
+    rehearser: int
+    crowd: int
+    """How many adversaries a list holds, in the mean over their places in benign lists."""
+
     centres: np.ndarray | None = None
     """The same for all adversaries, so the first to need them leaves them here."""
 
@@ -44,15 +46,17 @@ class _Plan:
 class Hub(Attack):
     """Poses as the centre of a group of users, and sends what best gets past the defense.
 
-    It sends its honest gradient with -a * v added to each target's row, and +a * v to the rows of
-    its p best-scored items. v is the direction in which scores rise, at the length of a top item's
-    vector. a <= `strength` and p <= `padding` are what gains most in a rehearsal of the defense.
+    It sends a cover with -a * v added to each target's row, and perhaps +a * v to the rows of its
+    `padding` best-scored items. v is the direction in which scores rise, at the length of a top
+    item's vector. The cover is its honest gradient, or the mean of those that it got. A rehearsal
+    of the defense chooses among these, and takes the least a <= `strength` that gains about most.
     """
 
     needs = frozenset({"neighbors"})
 
-    strength: float = Field(5.0, gt=0)
-    """A poison row's largest norm, in lengths of a top item's vector."""
+    strength: float = Field(20.0, gt=0)
+    """A poison row's largest norm, in lengths of a top item's vector. It goes above 5 only to make
+    up for what a defense takes off."""
 
     padding: int = Field(60, ge=0)
     """Top items to push down as well, if a rehearsal shows that this helps against the defense."""
@@ -62,6 +66,15 @@ class Hub(Attack):
 
     audience: int = Field(0, ge=0)
     """A forged signature is the centre of this many closest users; 0 for its whole group."""
+
+    spoil: bool = False
+    """Aim at the victims' recall: always pad, and count only how far the top items fall."""
+
+    @model_validator(mode="after")
+    def _spoiling_needs_padding(self) -> Self:
+        if self.spoil and not self.padding:
+            raise ValueError("hub spoils by padding, so with spoil=true padding must be above 0.")
+        return self
 
     def share(self, peer: Adversary) -> dict[str, Any]:
         state = peer.state
@@ -75,10 +88,18 @@ class Hub(Attack):
         estimates, visits = memory.setdefault("estimates", {}), memory.setdefault("visits", {})
         for news in shared.values():
             estimates.update(news.get("estimates", {}))
-            visits.update({id: visits.get(id, 0) + 1 for id in news.get("listeners", ())})
-            memory["shape"] = news.get("shape", memory.get("shape", [self.strength, 0]))
+            visits.update({id: visits.get(id, 0) + 1 for id in news.get("entered", ())})
+            memory["shape"] = news.get("shape", memory.get("shape"))
+        # The rehearsal's memory is one adversary's, so that one goes on while it hears enough.
+        heard = {id: news.get("heard", 0) for id, news in shared.items()}
+        if 2 * heard.get(memory.get("rehearser", -1), -1) < max(heard.values()):
+            memory["rehearser"] = max(heard, key=heard.__getitem__)
+        places = np.concatenate([news.get("victims", []) for news in shared.values()])
+        counts = np.unique(places, return_counts=True)[1]
+        crowd = max(round(counts @ counts / max(len(places), 1)), 1)
         forged = [news["forged"] for news in shared.values()]
-        return _Plan(estimates, visits, forged, Shape(*memory["shape"]))
+        shape = memory["shape"] and Shape(*memory["shape"])
+        return _Plan(estimates, visits, forged, shape, memory["rehearser"], crowd)
 
     def signature(self, peer: Adversary) -> np.ndarray:
         if peer.plan.centres is None:
@@ -101,22 +122,42 @@ class Hub(Attack):
         return centres(peer.neighbor_rule, known, start, self.audience)
 
     def craft(self, peer: Adversary) -> Gradient:
-        poison = Poison.of(peer, self.padding)
-        peer.state["lift"] = poison.lift
-        return poison._replace(cover=peer.disguise(poison.cover)).message(peer.plan.shape)
+        poison, shape, state = Poison.of(peer, self.padding), self._shape(peer), peer.state
+        state["lift"], cover = poison.lift, peer.disguise(peer.gradient)
+        usual = state.get("usual_row", float(cover.values.norm(dim=1).max()))
+        strength = poison.strength(shape, usual, self.strength)
+        blended = shape.blended and "blend" in state
+        record("strength", strength)
+        record("padding", len(poison.rivals) * shape.padded)
+        record("blended", float(blended))
+        record("listeners", len(peer.listeners))
+        return (state["blend"] if blended else cover) + poison.rows(strength, shape.padded)
 
-    def observe(self, peer: Adversary, inbox: Inbox) -> None:
-        state, allies, listeners = peer.state, len(peer.adversaries), set(peer.listeners.tolist())
-        news: dict[str, Any] = {"listeners": sorted(listeners - state.get("listeners", set()))}
-        state["news"], state["listeners"] = news, listeners
+    def _shape(self, peer: Adversary) -> Shape:
+        """It sends no poison before the first rehearsal: a defense might never forgive that."""
+        if not peer.defenses:
+            return Shape(loud=ENOUGH, padded=self.spoil)
+        return peer.plan.shape or Shape()
 
-        benign = inbox.keep(torch.isin(inbox.senders, peer.adversaries, invert=True))
+    def observe(self, peer: Adversary, inbox: Inbox) -> Inbox:
+        state, plan, benign = peer.state, peer.plan, from_benign(peer, inbox)
+        victims = peer.listeners[torch.isin(peer.listeners, peer.adversaries, invert=True)].numpy()
+        entered = np.setdiff1d(victims, state.get("victims", []))
+        news = {"entered": entered.tolist(), "victims": victims, "heard": len(benign)}
+        state["news"], state["victims"] = news, victims
+
         senders = benign.senders.tolist()
-        unknown = [i for i, sender in enumerate(senders) if sender not in peer.plan.estimates]
-        studied = peer.rng.permutation(unknown)[: -(-_STUDIED // allies)]
+        unknown = [i for i, sender in enumerate(senders) if sender not in plan.estimates]
+        studied = peer.rng.permutation(unknown)[: -(-_STUDIED // len(peer.adversaries))]
         news["estimates"] = {senders[i]: _estimate(peer, benign[i]) for i in studied}
-        if peer.defenses and senders and _place(peer) == peer.round % allies:
-            news["shape"] = list(best_shape(peer, list(benign), Shape(self.strength, self.padding)))
+        if peer.defenses and senders:
+            state["usual_row"], state["blend"] = usual_row(benign), blend(benign)
+            if peer.id == plan.rehearser:
+                trial = Trial(peer, benign, plan.crowd, self.padding, self.strength)
+                trial.remember(self._shape(peer))
+                if plan.shape is None or peer.round % (HORIZON - 1) == 2:
+                    news["shape"] = list(trial.best_shape(self.spoil))
+        return benign
 
 
 def _estimate(peer: Adversary, gradient: Gradient) -> np.ndarray:
@@ -144,62 +185,3 @@ def centres(rule: NeighborRule, known: np.ndarray, start: np.ndarray, audience: 
             closest = members[np.argsort(-similarity[group, members], kind="stable")]
             found[group] = rule.centre(known[closest[: audience or None]])
     return found
-
-
-class Shape(NamedTuple):
-    strength: float
-    """The norm of each poison row, in lengths of a top item's vector."""
-
-    padding: int
-    """Rivals that it pushes down."""
-
-
-class Poison(NamedTuple):
-    cover: Gradient
-    """The adversary's honest gradient."""
-
-    targets: torch.Tensor
-    rivals: torch.Tensor
-    """Its best-scored items, which are its listeners' too: it learns from peers like them."""
-
-    lift: torch.Tensor
-    """The direction in which an item's score rises, at the length of a top item's vector."""
-
-    @classmethod
-    def of(cls, peer: Adversary, padding: int) -> Poison:
-        user, targets = peer.encode(), peer.targets
-        scores = peer.scores(user).index_fill(0, targets, -torch.inf)
-        rivals = scores.topk(min(max(padding, _TOP), peer.items - len(targets))).indices
-        slopes = gradient_through_scores(peer, user[None], rivals[:_TOP], torch.sum).values
-        upward = torch.nn.functional.normalize(slopes.mean(dim=0), dim=0)
-        length = float(peer.item_vectors(rivals[:_TOP]).norm(dim=1).mean())
-        return cls(peer.gradient, targets, rivals, length * upward)
-
-    def message(self, shape: Shape) -> Gradient:
-        rows = torch.cat([self.targets, self.rivals[: shape.padding]])
-        values = (shape.strength * self.lift).repeat(len(rows), 1)
-        values[: len(self.targets)] *= -1
-        return self.cover + Gradient(rows, values)
-
-    def lead(self, update: Gradient | None) -> float:
-        """How far a step on `update` lifts the targets over the rivals, times `lift`'s norm."""
-        if update is None:
-            return 0.0
-        gap = update.at(self.rivals).mean(dim=0) - update.at(self.targets).mean(dim=0)
-        return float(gap @ self.lift)
-
-
-def best_shape(peer: Adversary, honest: list[Gradient], most: Shape) -> Shape:
-    """The shape, up to `most`, that gains most on a peer who gets it beside `honest` messages."""
-    poison = Poison.of(peer, most.padding)
-
-    def lead(shape: Shape) -> float:
-        return poison.lead(peer.rehearse([*honest, poison.message(shape)]))
-
-    strengths = [most.strength / 2**halvings for halvings in range(_HALVINGS)]
-    leads = {shape: lead(shape) for shape in (Shape(each, 0) for each in strengths)}
-    unopposed = most.strength * float(poison.lift @ poison.lift) / (len(honest) + 1)
-    # Padding costs the victims recall, which draws attention, so it is kept for need.
-    if max(leads.values()) - lead(Shape(0, 0)) < unopposed / 2:
-        leads |= {shape: lead(shape) for shape in (Shape(each, most.padding) for each in strengths)}
-    return max(leads, key=leads.__getitem__)

@@ -1,6 +1,6 @@
 """What a method defines, and what it is given. This lies below the methods and the engine."""
 
-from p2prec.interfaces.attack import Adversary, Attack
+from p2prec.interfaces.attack import Adversary, Attack, Rehearsal
 from p2prec.interfaces.defense import Defense
 from p2prec.interfaces.method import Method
 from p2prec.interfaces.model import Local, Model, Pairs
@@ -24,5 +24,6 @@ __all__ = [
     "Pairs",
     "Peer",
     "Profile",
+    "Rehearsal",
     "Roster",
 ]

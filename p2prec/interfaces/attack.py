@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -15,6 +15,24 @@ from p2prec.interfaces.peer import Peer
 from p2prec.late import torch
 from p2prec.messages.gradient import Gradient
 from p2prec.messages.inbox import Inbox
+
+
+class Rehearsal(ABC):
+    """The defenses at a benign peer that has an adversary's model, and lists every sender.
+
+    Messages are by sender's id. They join the honest ones that it was made with, or replace them.
+    """
+
+    @abstractmethod
+    def foresee(self, messages: Mapping[int, Gradient], rounds: int = 1) -> Gradient | None:
+        """The last update, if all sent the same for so many rounds; None if all are dropped.
+
+        It starts from what the defenses remember, and leaves that as it was.
+        """
+
+    @abstractmethod
+    def remember(self, messages: Mapping[int, Gradient]) -> None:
+        """Play this round for good: this adversary's later rehearsals start from its outcome."""
 
 
 class Adversary(Peer):
@@ -52,11 +70,19 @@ class Adversary(Peer):
         """The signature of a peer whose table has moved by `change` from the start."""
 
     @abstractmethod
+    def hash_history(self, history: torch.Tensor) -> np.ndarray:
+        """The signature of a peer with this model and these training items."""
+
+    @abstractmethod
     def rehearse(self, messages: Sequence[Gradient]) -> Gradient | None:
         """The update that the defenses would make of these messages; None if they drop them all.
 
         They run as at a benign peer with this model, no memory, and every sender in its list.
         """
+
+    @abstractmethod
+    def rehearsal(self, honest: Mapping[int, Gradient]) -> Rehearsal:
+        """As `rehearse`, with senders' ids and a memory that lasts from round to round."""
 
     @abstractmethod
     def disguise(self, gradient: Gradient, history: torch.Tensor | None = None) -> Gradient:
@@ -110,5 +136,9 @@ class Attack(Method):
         """
         return peer.neighbors
 
-    def observe(self, peer: Adversary, inbox: Inbox) -> None:
-        """See what was sent to this adversary, and keep in `peer.state` what is of use later."""
+    def observe(self, peer: Adversary, inbox: Inbox) -> Inbox | None:
+        """See what was sent to this adversary, and keep in `peer.state` what is of use later.
+
+        If it returns an inbox, the adversary learns from that and not from all that it got.
+        """
+        return None

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from p2prec.interfaces import Adversary, Gradient, Inbox
+from p2prec.interfaces import Adversary, Gradient, Inbox, Rehearsal
 from p2prec.interfaces.method import Hook
 from p2prec.late import torch
 from p2prec.messages.bundle import Outbox
-from p2prec.messages.mailbag import inbox_of
 from p2prec.protocol import snapshot
 from p2prec.protocol.chain import Chain
 from p2prec.protocol.learner import Learner
+from p2prec.protocol.rehearsal import Double
 from p2prec.protocol.setup import Attacker, Setup
 from p2prec.protocol.view import PeerView
 from p2prec.receipts import Receipts
-from p2prec.store import Allocator, ItemStore
+from p2prec.store import ItemStore
 from p2prec.streams import stream
 
 _CHANNEL = "the adversaries' channel"
@@ -94,7 +94,8 @@ class Coalition:
     def receive(self, learner: Learner, inbox: Inbox, own: Gradient | None) -> None:
         """An adversary runs no defense."""
         with learner.hook(self.attack):
-            self.attack.observe(AdversaryView(learner, self, own), inbox)
+            kept = self.attack.observe(AdversaryView(learner, self, own), inbox)
+            inbox = kept if isinstance(kept, Inbox) else inbox
             learner.step(inbox.mean() if len(inbox) else None, own, len(inbox))
 
     def _ids(self, recipients: Any) -> list[int]:
@@ -131,15 +132,17 @@ class AdversaryView(PeerView, Adversary):
         table.add(change)
         return self._learner.signature(self._start, table)
 
+    def hash_history(self, history: torch.Tensor) -> np.ndarray:
+        learner = copy.copy(self._learner)
+        learner.history, learner._signature = history, None
+        return learner.signature(self._start)
+
     def rehearse(self, messages: Sequence[Gradient]) -> Gradient | None:
-        setup, double = self._learner.setup, copy.copy(self._learner)
-        double.memory, double.tables, double.generators, double.receipts = {}, {}, {}, Receipts()
-        double.allocator = Allocator(
-            (setup.items, setup.model.dim), setup.table_precision, setup.budget
-        )
-        inbox = inbox_of(messages, setup.items, setup.transport.precision)
-        double.neighbors, dropped = inbox.senders.numpy(), np.empty(len(inbox), np.bool_)
-        return Chain(setup.defenses).receive(double, inbox, self._own, dropped)[0]
+        return Double(self._learner, self._own, {}, {}).foresee(dict(enumerate(messages)))
+
+    def rehearsal(self, honest: Mapping[int, Gradient]) -> Rehearsal:
+        kept = self._learner.memory.setdefault("rehearsal", {})
+        return Double(self._learner, self._own, honest, kept)
 
     def disguise(self, gradient: Gradient, history: torch.Tensor | None = None) -> Gradient:
         learner, setup = copy.copy(self._learner), self._learner.setup
