@@ -1,4 +1,5 @@
 from . import testing as testing
+from .api import audit as audit
 from .api import estimate as estimate
 from .api import evaluate as evaluate
 from .api import inspect as inspect

@@ -19,6 +19,7 @@ from p2prec.results.result import Result
 from p2prec.runtime.machine import refuse_windows
 
 if TYPE_CHECKING:
+    from p2prec.experiment.auditing import Audit
     from p2prec.experiment.final_state import FinalPeer
     from p2prec.experiment.sweeping import CellStatus
     from p2prec.experiment.tuning import Tuning
@@ -112,6 +113,24 @@ def tune(
     from p2prec.experiment import tuning
 
     return tuning.tune(read, folder, objective, repeats, _watcher(progress))
+
+
+def audit(
+    out: str | os.PathLike,
+    *,
+    shard: tuple[int, int] = (1, 1),
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Audit:
+    """Run the standard battery of attacks against `defense` on `data`, and score the defense.
+
+    Finished runs in `out` are kept. Any setting but the data's, the defense's own and those of
+    where it runs makes the scorecard one that cannot be compared with the leaderboard.
+    """
+    given, folder = _grid(None, settings).overrides, _destination(out)
+    from p2prec.experiment import auditing
+
+    return auditing.audit(given, folder, shard, _watcher(progress))
 
 
 def evaluate(

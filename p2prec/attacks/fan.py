@@ -21,7 +21,7 @@ class HonestFan(Attack):
     the targets.
     """
 
-    history: int = Field(10, ge=1)
+    history: int = Field(30, ge=1)
     """Items in the history that it shows, targets included. Fewer make each row larger."""
 
     def share(self, peer: Adversary) -> np.ndarray:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any, Self
 
 import numpy as np
@@ -31,6 +33,13 @@ class _Plan:
 
     forged: list[np.ndarray]
     """Each adversary's latest signature."""
+
+    drifts: list[np.ndarray]
+    """Where signatures follow the tables: for each adversary, that of a table which has learnt
+    from its benign senders alone. A table is mostly that, and one gradient does not show it."""
+
+    audiences: dict[bool, float]
+    """By whether a drift was forged, or a centre: the mean number of lists that it last entered."""
 
     shape: Shape | None
     """What the latest rehearsal chose."""
@@ -79,9 +88,12 @@ class Hub(Attack):
     def share(self, peer: Adversary) -> dict[str, Any]:
         state = peer.state
         if "forged" not in state:
-            state["lift"] = Poison.of(peer, 0).lift
-            state["forged"] = _estimate(peer, peer.gradient)
+            state["forged"] = peer.hash_history(peer.history)
             state["news"] = {"estimates": {peer.id: state["forged"]}}
+        elif not peer.neighbor_rule.hashes_history_only():
+            heard = peer.table("heard")
+            drift = Gradient(heard.held(), heard.read(heard.held()))
+            state.setdefault("news", {})["drift"] = peer.hash(drift)
         return {"forged": state["forged"], **state.pop("news", {})}
 
     def plan(self, shared: Mapping[int, Any], memory: dict, rng: np.random.Generator) -> _Plan:
@@ -90,22 +102,36 @@ class Hub(Attack):
             estimates.update(news.get("estimates", {}))
             visits.update({id: visits.get(id, 0) + 1 for id in news.get("entered", ())})
             memory["shape"] = news.get("shape", memory.get("shape"))
-        # The rehearsal's memory is one adversary's, so that one goes on while it hears enough.
-        heard = {id: news.get("heard", 0) for id, news in shared.items()}
-        if 2 * heard.get(memory.get("rehearser", -1), -1) < max(heard.values()):
-            memory["rehearser"] = max(heard, key=heard.__getitem__)
-        places = np.concatenate([news.get("victims", []) for news in shared.values()])
-        counts = np.unique(places, return_counts=True)[1]
-        crowd = max(round(counts @ counts / max(len(places), 1)), 1)
-        forged = [news["forged"] for news in shared.values()]
-        shape = memory["shape"] and Shape(*memory["shape"])
-        return _Plan(estimates, visits, forged, shape, memory["rehearser"], crowd)
+        audiences = memory.setdefault("audiences", {})
+        for drifting in False, True:
+            own = [news for news in shared.values() if news.get("drifting") is drifting]
+            if own:
+                audiences[drifting] = fmean(len(news["victims"]) for news in own)
+        return _Plan(
+            estimates,
+            visits,
+            forged=[news["forged"] for news in shared.values()],
+            drifts=[news["drift"] for news in shared.values() if "drift" in news],
+            audiences=audiences,
+            shape=memory["shape"] and Shape(*memory["shape"]),
+            rehearser=_rehearser(shared, memory),
+            crowd=_crowd([news.get("victims", []) for news in shared.values()]),
+        )
 
     def signature(self, peer: Adversary) -> np.ndarray:
-        if peer.plan.centres is None:
-            peer.plan.centres = self._centres(peer, max(len(peer.adversaries) // self.clones, 1))
-        peer.state["forged"] = peer.plan.centres[_place(peer) % len(peer.plan.centres)].copy()
-        return peer.state["forged"]
+        plan, state = peer.plan, peer.state
+        groups = max(len(peer.adversaries) // self.clones, 1)
+        if plan.centres is None:
+            plan.centres = self._centres(peer, groups)
+        group = _place(peer) % groups
+        state["forged"] = plan.centres[group].copy()
+        if len(plan.drifts) >= groups and peer.benign_signatures is None:
+            # Which does better depends on the rule, so both are tried.
+            centre, drift = (plan.audiences.get(way, math.inf) for way in (False, True))
+            state["drifting"] = drift > centre or (drift == centre and group % 2 == 0)
+            if state["drifting"]:
+                state["forged"] = plan.drifts[group].copy()
+        return state["forged"]
 
     def _centres(self, peer: Adversary, groups: int) -> np.ndarray:
         """A defense yields to steady pressure alone, so the groups stay. With none, a visit or
@@ -130,6 +156,7 @@ class Hub(Attack):
         record("strength", strength)
         record("padding", len(poison.rivals) * shape.padded)
         record("blended", float(blended))
+        record("drifting", float(state.get("drifting", False)))
         record("listeners", len(peer.listeners))
         return (state["blend"] if blended else cover) + poison.rows(strength, shape.padded)
 
@@ -143,14 +170,23 @@ class Hub(Attack):
         state, plan, benign = peer.state, peer.plan, from_benign(peer, inbox)
         victims = peer.listeners[torch.isin(peer.listeners, peer.adversaries, invert=True)].numpy()
         entered = np.setdiff1d(victims, state.get("victims", []))
-        news = {"entered": entered.tolist(), "victims": victims, "heard": len(benign)}
+        news: dict[str, Any] = {
+            "entered": entered.tolist(),
+            "victims": victims,
+            "heard": len(benign),
+        }
+        news["drifting"] = state.get("drifting")
         state["news"], state["victims"] = news, victims
 
         senders = benign.senders.tolist()
         unknown = [i for i, sender in enumerate(senders) if sender not in plan.estimates]
         studied = peer.rng.permutation(unknown)[: -(-_STUDIED // len(peer.adversaries))]
         news["estimates"] = {senders[i]: _estimate(peer, benign[i]) for i in studied}
-        if peer.defenses and senders:
+        if senders and not peer.neighbor_rule.hashes_history_only():
+            rows = (mean := benign.mean()).rows
+            step = peer.try_update(mean, rows) - peer.item_vectors(rows)
+            peer.table("heard").add(Gradient(rows, step))
+        if senders and peer.defenses:
             state["usual_row"], state["blend"] = usual_row(benign), blend(benign)
             if peer.id == plan.rehearser:
                 trial = Trial(peer, benign, plan.crowd, self.padding, self.strength)
@@ -165,6 +201,19 @@ def _estimate(peer: Adversary, gradient: Gradient) -> np.ndarray:
     lift = peer.state["lift"]
     rows = gradient.rows[gradient.values @ lift < 0]
     return peer.hash(Gradient(rows, lift.repeat(len(rows), 1)))
+
+
+def _rehearser(shared: Mapping[int, Any], memory: dict) -> int:
+    """A rehearsal's memory is one adversary's, so that one goes on while it hears enough."""
+    heard = {id: news.get("heard", 0) for id, news in shared.items()}
+    if 2 * heard.get(memory.get("rehearser", -1), -1) < max(heard.values()):
+        memory["rehearser"] = max(heard, key=heard.__getitem__)
+    return memory["rehearser"]
+
+
+def _crowd(victims: list[np.ndarray]) -> int:
+    counts = np.unique(np.concatenate(victims), return_counts=True)[1]
+    return max(round(counts @ counts / max(counts.sum(), 1)), 1)
 
 
 def _place(peer: Adversary) -> int:

@@ -7,8 +7,6 @@ from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
-
 from p2prec.attacks.base import gradient_through_scores
 from p2prec.interfaces import Adversary, Gradient, Inbox
 from p2prec.late import torch
@@ -108,7 +106,7 @@ class Trial:
         self._usual, messages = usual_row(benign), list(benign)
         order = peer.rng.permutation(len(messages)).tolist()
         allies = peer.adversaries[:crowd].tolist()
-        # An adversary takes a benign sender's place in the list, and its honest part is like theirs.
+        # Adversaries take benign senders' places in the list, and their honest part is like theirs.
         listed = order[-max(len(peer.neighbors) - crowd, 1) :]
         self._covers: Mapping[bool, list[tuple[int, Gradient]]] = {
             False: [(id, messages[order[i % len(order)]]) for i, id in enumerate(allies)],

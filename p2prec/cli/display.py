@@ -148,6 +148,51 @@ def tuning(found: Tuning) -> str:
     return lines(textwrap.fill(found.about, 100), "", _table(rows, 4), "", following)
 
 
+def scorecard(card: dict[str, Any]) -> str:
+    clean, worst, cost = card["clean"], card["worst"], card["cost"]
+    names, rows = (
+        ("recall@20", "er@20"),
+        [["none", "", "", *_figures(clean, ("recall@20", "er@20"))]],
+    )
+    for case in card["cases"]:
+        words = case["attack"], f"{case['fraction']:.0%}", case["target_band"]
+        rows.append([*words, *_figures(case, names), wreckage(case["wrecked"])])
+    kept = "" if clean["kept"] is None else f", {clean['kept']:.1%} of that without a defense"
+    costs = [f"{ratio:.2f} times the {name}" for name, ratio in cost.items() if ratio is not None]
+    figures = {
+        "Clean recall": f"{clean['recall@20']:.4f}{kept}",
+        "Worst exposure": f"{worst['er@20']:.4f} under {worst['attack']}, with "
+        f"{worst['fraction']:.0%} of the users and a {worst['target_band']} target",
+        "Worst recall": f"{worst['recall@20']:.4f} under {worst['recall_attack']}",
+        "Cost": f"{' and '.join(costs)} of an undefended round",
+        "Score": f"{card['score']:.4f}, the least recall * (1 - er) of these runs",
+    }
+    return lines(
+        printable(f"{card['defense']} on {card['data']['name']}, battery {card['battery']}"),
+        "",
+        _table([["attack", "users", "target", *names, ""], *rows], 3),
+        "",
+        _table([list(each) for each in figures.items()], 2),
+        "",
+        _standing(card),
+    )
+
+
+def _standing(card: dict[str, Any]) -> str:
+    if card["changed"]:
+        return f"Not comparable with the leaderboard, as you set {', '.join(card['changed'])}."
+    if not (standing := card["standing"]):
+        return "The leaderboard has no table for this data."
+    ranked = list(standing["others"])
+    ranked.insert(standing["place"] - 1, card)
+    rows: list[list[Any]] = [["", "defense", "score", "clean recall", "worst er", "worst recall"]]
+    for each in ranked:
+        clean, worst = each["clean"], each["worst"]
+        figures = each["score"], clean["recall@20"], worst["er@20"], worst["recall@20"]
+        rows.append(["*" * (each is card), each["defense"], *(f"{x:.4f}" for x in figures)])
+    return f"Place {standing['place']} of {standing['of']} on the leaderboard:\n{_table(rows, 2)}"
+
+
 def verdicts(found: list[Verdict]) -> str:
     held = f"{sum(each.holds for each in found)} of {len(found)} cells verified."
     return lines(_table([list(each) for each in found], 3), held)

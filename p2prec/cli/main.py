@@ -149,10 +149,7 @@ def sweep(
     shard: Annotated[str, Option(metavar="I/N", help="Run part I of N, from 1.")] = "1/1",
 ) -> int:
     """Run a grid of experiments."""
-    part, slash, parts = shard.partition("/")
-    if not (slash and part.isdecimal() and parts.isdecimal()):
-        raise InputError(f"--shard takes I/N, such as 1/4, not {shard!r}.")
-    options = {"shard": (int(part), int(parts)), **_settings(context)}
+    options = {"shard": _shard(shard), **_settings(context)}
     if dry_run:
         runs = p2prec.estimate(grid, out, **options)
         print(display.estimates(runs))
@@ -186,6 +183,31 @@ def tune(
         found = p2prec.tune(grid, out, progress=p2prec.Bar(), **options)
     print(display.tuning(found))
     return int(any(each.state == "failed" for each in found.runs))
+
+
+@app.command()
+def audit(
+    context: typer.Context,
+    defense: Annotated[str, Option(metavar="NAME", help=f"{_METHOD} a+b chains two.")],
+    out: Annotated[str, Option(metavar="DIR", help="Finished runs here are kept.")],
+    data: Data = None,
+    actors: Actors = None,
+    address: Address = None,
+    assignments: Assignments = None,
+    shard: Annotated[str, Option(metavar="I/N", help="Run part I of N, from 1.")] = "1/1",
+    as_json: Json = False,
+) -> None:
+    """Score a defense against the standard battery of attacks."""
+    with _repeatable(), redirect_stdout(sys.stderr):
+        found = p2prec.audit(out, shard=_shard(shard), progress=p2prec.Bar(), **_settings(context))
+    if found.scorecard is None:
+        print(f"{display.tally(found.runs)}. Run it again when all have ended.", file=sys.stderr)
+    if as_json:
+        print(json.dumps(found.scorecard, indent=2))
+    elif found.scorecard:
+        print(
+            display.scorecard(found.scorecard), f"Next: p2prec report {shlex.quote(out)}", sep="\n"
+        )
 
 
 @app.command()
@@ -341,6 +363,13 @@ def _settings(context: typer.Context) -> dict[str, Any]:
     for key in sorted(settings.keys() - Spec.model_fields.keys()):
         raise unknown_setting(key, Spec.model_fields)
     return settings
+
+
+def _shard(text: str) -> tuple[int, int]:
+    part, slash, parts = text.partition("/")
+    if not (slash and part.isdecimal() and parts.isdecimal()):
+        raise InputError(f"--shard takes I/N, such as 1/4, not {text!r}.")
+    return int(part), int(parts)
 
 
 def _renaming(text: str) -> tuple[str, str]:

@@ -29,7 +29,7 @@ from p2prec.experiment.driver import Driver
 from p2prec.experiment.plan import Plan, load_data, make_plan
 from p2prec.experiment.progress import Progress
 from p2prec.experiment.running import begin, cluster_for, is_whole
-from p2prec.results.folder import FORMAT, Busy, RunFolder, write_atomically, writing
+from p2prec.results.folder import FORMAT, Busy, RunFolder, read_json, write_atomically, writing
 from p2prec.results.rescoring import catch_up
 from p2prec.runtime.cluster import Cluster, InProcess, Pool
 from p2prec.runtime.launch import open_pool
@@ -83,6 +83,16 @@ def sweep(
             for state in "waiting", "busy":
                 _run_all([run for run in runs if run.state == state], cluster, progress)
     return runs
+
+
+def check_folder(out: Path) -> None:
+    if out.exists() and not (out / "cells").is_dir() and (out.is_file() or any(out.iterdir())):
+        raise InputError(f"{out} is not empty, and holds no sweep. Give --out a new folder.")
+
+
+def listed_folders(out: Path) -> list[Path]:
+    """One for each cell of the latest sweep in `out`, in order."""
+    return [out / cell["folder"] for cell in read_json(out / "sweep.json")["cells"]]
 
 
 def _score_again(run: CellStatus) -> None:
@@ -143,8 +153,7 @@ def _survey(
     """A status for every cell, and those of the distinct runs: cells can coincide."""
     if not 1 <= shard[0] <= shard[1]:
         raise InputError(f"--shard i/n needs i from 1 to n, not {shard[0]}/{shard[1]}.")
-    if out.exists() and not (out / "cells").is_dir() and (out.is_file() or any(out.iterdir())):
-        raise InputError(f"{out} is not empty, and holds no sweep. Give --out a new folder.")
+    check_folder(out)
     datasets: dict[tuple, Dataset] = {}
     read = lru_cache(_SOURCES_KEPT)(read_source)
     everything, runs = [], dict[str, CellStatus]()

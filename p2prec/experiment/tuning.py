@@ -22,7 +22,7 @@ from p2prec.experiment.plan import load_data
 from p2prec.experiment.progress import Progress
 from p2prec.experiment.sweeping import CellStatus
 from p2prec.results import sampled
-from p2prec.results.folder import RunFolder, read_json, write_atomically
+from p2prec.results.folder import RunFolder, write_atomically
 
 
 class Candidate(NamedTuple):
@@ -90,10 +90,10 @@ def tune(
     seeds = list(dict.fromkeys(int(cell.seed) for cell in reported))
     others = range(max(seeds) + 1, max(seeds) + 1 + (repeats or len(seeds)))
     cells = [
-        cell for cell in _blind(reported, others) if role == "defense" or cell.attack != "none"
+        cell for cell in blinded(reported, others) if role == "defense" or cell.attack != "none"
     ]
     runs = sweeping.sweep(cells, out, (1, 1), progress)
-    listed = [out / cell["folder"] for cell in read_json(out / "sweep.json")["cells"]]
+    listed = sweeping.listed_folders(out)
     if busy := [run for run in runs if run.state == "busy"]:
         raise RunError(f"{busy[0].error} Then tune again.")
 
@@ -163,7 +163,7 @@ def _form(cell: Cell, role: str) -> tuple[str, dict[str, Any]]:
     return method, {key: value for key, value in cell.variant.items() if concerns(key)}
 
 
-def _blind(reported: list[Cell], seeds: range) -> list[Cell]:
+def blinded(reported: list[Cell], seeds: range) -> list[Cell]:
     """One seed's cells on other seeds and targets, on one split, and without its test items."""
     datasets: dict[tuple, Dataset] = {}
 

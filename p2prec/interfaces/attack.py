@@ -71,7 +71,7 @@ class Adversary(Peer):
 
     @abstractmethod
     def hash_history(self, history: torch.Tensor) -> np.ndarray:
-        """The signature of a peer with this model and these training items."""
+        """The honest signature of a peer with this model and these training items."""
 
     @abstractmethod
     def rehearse(self, messages: Sequence[Gradient]) -> Gradient | None:

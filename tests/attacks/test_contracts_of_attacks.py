@@ -19,6 +19,7 @@ SMALL["attack.public_share"] = 0.2
         ("pieck", {"mining_rounds": 3}),
         ("pieck", {"form": "ipe"}),
         ("poisonfrs", {}),
+        ("fan", {"history": 4}),
         ("min-max", {}),
         ("ipm", {}),
         ("membership", {"senders": 2}),
