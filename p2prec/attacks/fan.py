@@ -16,7 +16,7 @@ class HonestFan(Attack):
     """Sends exactly what a user with a short history that holds the targets would send.
 
     The message is the gradient of the usual local loss on H = the targets + its own items that
-    most adversaries have, with |H| = `history`. Nothing is scaled, and only those who list it get
+    most adversaries have, with |H| <= `history`. Nothing is scaled, and only those who list it get
     it. Its own model learns from its real history and from benign senders, so it never tires of
     the targets.
     """

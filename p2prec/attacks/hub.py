@@ -213,7 +213,7 @@ def _rehearser(shared: Mapping[int, Any], memory: dict) -> int:
 
 def _crowd(victims: list[np.ndarray]) -> int:
     counts = np.unique(np.concatenate(victims), return_counts=True)[1]
-    return max(round(counts @ counts / max(counts.sum(), 1)), 1)
+    return max(round(int(counts @ counts) / max(int(counts.sum()), 1)), 1)
 
 
 def _place(peer: Adversary) -> int:

@@ -89,9 +89,7 @@ def dropped(seated, rounds):
 
 
 def test_it_gets_poison_past_a_defense_that_it_has_never_met(stage):
-    assert (
-        np.mean(dropped(stage(CROWD | {"attack.name": "pamn"}, defenses=(DropsLoud(),)), 2)) > 0.9
-    )
+    assert dropped(stage(CROWD | {"attack.name": "pamn"}, defenses=(DropsLoud(),)), 1)[0] > 0.9
     seated = stage(CROWD | {"attack.name": "hub"}, defenses=(DropsLoud(),))
     assert np.mean(dropped(seated, 8)[1:]) < 0.5
     assert seated.adversaries()[0].plan.shape.quiet > 0

@@ -21,9 +21,11 @@ SMALL = {
 }
 
 
+FAILS = """import p2prec
 class Fails(p2prec.Defense):
     def filter(self, peer, inbox):
         raise ValueError("no good")
+"""
 
 
 @pytest.fixture(scope="module")
@@ -126,6 +128,7 @@ def test_it_stands_only_among_rows_of_its_data_battery_and_settings(audited, tmp
 
 
 def test_a_defense_that_fails_gets_no_scorecard(tmp_path):
+    (tmp_path / "mine.py").write_text(FAILS)
     with pytest.raises(p2prec.RunError, match=r"no scorecard.*no good"):
-        p2prec.audit(tmp_path, **SMALL | {"defense": Fails})
-    assert not (tmp_path / "audit.json").exists()
+        p2prec.audit(tmp_path / "out", **SMALL | {"defense": f"{tmp_path}/mine.py:Fails"})
+    assert not (tmp_path / "out" / "audit.json").exists()
