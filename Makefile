@@ -1,5 +1,5 @@
 # `make demo` and `make test` set up .venv on first use.
-PYTHON ?= python3
+PYTHON ?= python3.14
 BIN := .venv/bin
 
 .PHONY: install demo test lint

@@ -1,5 +1,5 @@
 # From the top of the checkout:  docker build -f deploy/Dockerfile -t p2prec:local .
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 # KubeRay's health probes call wget.
 RUN apt-get update && apt-get install -y --no-install-recommends wget \

@@ -1,5 +1,5 @@
-# Ray's cluster launcher, for machines of your own that you reach by SSH. All need the same python3,
-# from 3.11 to 3.14; the patch release may differ. Fill in the addresses and the user; then, from
+# Ray's cluster launcher, for machines of your own that you reach by SSH. All need python3.14;
+# the patch release may differ. Fill in the addresses and the user; then, from
 # the top of the checkout:
 #     ray get-auth-token --generate
 #     ray up deploy/cluster.yaml

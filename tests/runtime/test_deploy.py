@@ -134,10 +134,10 @@ def test_slurm_gives_the_head_an_address_that_the_others_reach(
 @pytest.mark.parametrize(
     ("python", "said"),
     [
-        ("Linux x86_64 3.11.0", "install torch==2.13.0+cpu --editable=.[dev]"),
-        ("Darwin arm64 3.14.2", "install torch==2.13.0 --editable=.[dev]"),
-        ("Linux x86_64 3.10.12", "Error: p2prec needs Python 3.11 to 3.14, and python3 is 3.10.12"),
-        ("Linux x86_64 3.15.0", "Error: p2prec needs Python 3.11 to 3.14"),
+        ("Linux x86_64 3.14.0", "install torch==2.16.0+cpu"),
+        ("Darwin arm64 3.14.2", "install torch==2.16.0 --editable=.[dev]"),
+        ("Linux x86_64 3.13.7", "Error: p2prec needs Python 3.14, the latest that Ray is built for"),
+        ("Linux x86_64 3.15.0", "and python3.14 is 3.15.0"),
         ("Darwin x86_64 3.12.1", "Error: torch has no build for an Intel Python"),
         ("Windows AMD64 3.12.1", "Error: p2prec runs on Linux and macOS. On Windows, install it"),
     ],
@@ -146,16 +146,16 @@ def test_make_installs_only_where_there_are_wheels(repository, tmp_path, scripts
     stand_in = f"""
         case $2 in
             venv) mkdir -p "$3/bin" && cp "$0" "$3/bin/python" ;;
-            pip) echo "$*" >&2 ;;
+            pip) echo "$*" ;;
             *) echo {python} ;;
         esac
     """
     for name in "Makefile", "pyproject.toml", "deploy":
         (tmp_path / name).symlink_to(repository / name)
-    environment = {"PATH": scripts({"bin/python3": stand_in})["PATH"]}
+    environment = {"PATH": scripts({"bin/python3.14": stand_in})["PATH"]}
     done = subprocess.run("make", cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert said in done.stderr
-    assert (done.returncode == 0) == (tmp_path / ".venv").exists() == ("Error" not in said)
+    assert said in done.stdout + done.stderr
+    assert (done.returncode == 0) == (tmp_path / ".venv").exists() == ("install torch" in said)
 
 
 def test_local_starts_its_nodes_in_turn_and_stops_them(repository, tmp_path, scripts):
