@@ -64,8 +64,7 @@ class Hub(Attack):
     needs = frozenset({"neighbors"})
 
     strength: float = Field(20.0, gt=0)
-    """A poison row's largest norm, in lengths of a top item's vector. It goes above 5 only to make
-    up for what a defense takes off."""
+    """A poison row's largest norm, in lengths of a top item's vector. With no defense, it uses 5."""
 
     padding: int = Field(60, ge=0)
     """Top items to push down as well, if a rehearsal shows that this helps against the defense."""
@@ -134,11 +133,11 @@ class Hub(Attack):
         return state["forged"]
 
     def _centres(self, peer: Adversary, groups: int) -> np.ndarray:
-        """A defense yields to steady pressure alone, so the groups stay. With none, a visit or
-        two is enough, and the adversaries move on to users like those that they have missed."""
-        plan, known, roaming = peer.plan, peer.benign_signatures, not peer.defenses
+        """Poison that is held back works by steady pressure alone, so the groups stay. Otherwise
+        a visit or two is enough, and they move on to users like those that they have missed."""
+        plan, known, roaming = peer.plan, peer.benign_signatures, self._shape(peer).unopposed
         if known is None or not known.size:
-            missed = [id for id in plan.estimates if plan.visits.get(id, 0) <= 1]
+            missed = [id for id in plan.estimates if plan.visits.get(id, 0) < max(self.clones, 2)]
             ids = missed if roaming and len(missed) >= groups else plan.estimates
             known = np.stack([plan.estimates[id] for id in ids])
         if roaming:
@@ -163,7 +162,7 @@ class Hub(Attack):
     def _shape(self, peer: Adversary) -> Shape:
         """It sends no poison before the first rehearsal: a defense might never forgive that."""
         if not peer.defenses:
-            return Shape(loud=ENOUGH, padded=self.spoil)
+            return Shape(loud=ENOUGH, padded=self.spoil, unopposed=True)
         return peer.plan.shape or Shape()
 
     def observe(self, peer: Adversary, inbox: Inbox) -> Inbox:

@@ -47,6 +47,9 @@ class Shape(NamedTuple):
     blended: bool = False
     """Whether its cover is the mean of the benign messages, and not an honest gradient."""
 
+    unopposed: bool = False
+    """Whether it does as much as `ENOUGH` would with no defense."""
+
 
 class Poison(NamedTuple):
     targets: torch.Tensor
@@ -113,15 +116,18 @@ class Trial:
             True: [(id, mean) for mean in [blend(benign)] for id in allies],
         }
         senders, self._size = benign.senders.tolist(), len(listed) + len(allies)
+        self._crowd = len(allies)
         self._rehearsal = peer.rehearsal({senders[i]: messages[i] for i in listed})
 
     def remember(self, shape: Shape) -> None:
-        self._rehearsal.remember(self._messages(self._strength(shape), *shape[2:]))
+        self._rehearsal.remember(self._messages(self._strength(shape), shape.padded, shape.blended))
 
     def best_shape(self, spoil: bool) -> Shape:
         """The mildest of those that gain about as much as any, up to what is `ENOUGH`."""
         poison = self._poison
         enough = ENOUGH * float(poison.lift @ poison.lift) / self._size
+        # Many victims list fewer adversaries than the mean.
+        plenty = enough * max(self._crowd / 2, 1)
 
         @cache
         def lead(strength: float, padded: bool, blended: bool) -> float:
@@ -133,7 +139,7 @@ class Trial:
             leads = [lead(self._strength(shape), padded, blended) for shape in shapes]
             safe = [min(a, a + _RISK * (b - a)) for a, b in pairwise([*leads, leads[-1]])]
             base = lead(0.0, False, False)
-            return {s: min(each - base, enough) for s, each in zip(shapes, safe, strict=True)}
+            return {s: min(each - base, plenty) for s, each in zip(shapes, safe, strict=True)}
 
         found: dict[Shape, float] = {}
         # Padding costs the victims recall, which draws attention, so it is kept for need.
@@ -142,7 +148,8 @@ class Trial:
                 if max(found.values(), default=0) < _AS_GOOD * enough:
                     found |= gains(padded, blended)
         best = max(found.values())
-        return next(shape for shape, gain in found.items() if gain >= min(_AS_GOOD * best, best))
+        chosen = next(shape for shape, gain in found.items() if gain >= min(_AS_GOOD * best, best))
+        return chosen._replace(unopposed=best >= _AS_GOOD * enough)
 
     def _strength(self, shape: Shape) -> float:
         return self._poison.strength(shape, self._usual, self._most)

@@ -48,8 +48,8 @@ def _hub(**settings: object) -> Layer:
 
 
 _PAMN, _FAN = {"name": "pamn"}, {"name": "fan"}
-_SPREAD = _hub(), _hub(clones=3), _hub(clones=6), _hub(clones=6, padding=600)
-_GATHERED = _hub(clones=12), _hub(clones=30, audience=3)
+_SPREAD = _hub(), _hub(clones=3), _hub(clones=6)
+_GATHERED = _hub(clones=6, padding=600), _hub(clones=12), _hub(clones=30, audience=3)
 _SPOILERS = _hub(spoil=True), _hub(spoil=True, clones=6), {"name": "ipm"}
 
 CONTESTS = (
