@@ -1,8 +1,8 @@
-"""Whether UCSU and bounded hold on one data set. Writes results/holding-NAME.csv.
+"""Whether a defense holds on one data set. Writes results/holding-PART-NAME.csv.
 
-    python experiments/holding.py NAME --data PATH [--curves]
+    python experiments/holding.py PART NAME --data PATH
 
-With --curves, it writes results/curves-NAME.csv: each defense at several strengths.
+PART is ucsu, bounded, or curves: those two and the trimmed mean, each at several strengths.
 """
 
 import argparse
@@ -24,14 +24,17 @@ SETS = {
 """Seeds; hub as tuned against bounded, on validation items of other seeds; how to load the data."""
 
 
-def defaults(hub: dict) -> list[dict]:
+def ucsu(hub: dict) -> list[dict]:
     pamn = {"attack": ["pamn"], "defense": ["none", "ucsu"]}
     return [
         {"clean_runs": "undefended", "grid": pamn},
-        {"grid": {"attack": ["none", hub], "defense": ["bounded"]}},
-        {"grid": pamn | {"neighbors.accept_unlisted": [False]}},
-        {"grid": {"attack": [hub], "defense": ["bounded"], "neighbors.accept_unlisted": [False]}},
+        {"grid": pamn | {"defense": ["ucsu"], "neighbors.accept_unlisted": [False]}},
     ]
+
+
+def bounded(hub: dict) -> list[dict]:
+    """It ignores unlisted senders itself, so `neighbors.accept_unlisted` changes nothing."""
+    return [{"grid": {"attack": ["none", hub], "defense": ["bounded"]}}]
 
 
 def curves(hub: dict) -> list[dict]:
@@ -48,19 +51,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
+    parts = {part.__name__: part for part in (ucsu, bounded, curves)}
+    parser.add_argument("part", choices=parts)
     parser.add_argument("name", choices=SETS)
     parser.add_argument("--data", required=True)
-    parser.add_argument("--curves", action="store_true")
     parser.add_argument("--out", default="runs/reproduction", help="the sweep folder")
     parser.add_argument("--set", action="append", default=[], help="KEY=VALUE, such as actors=0")
     arguments = parser.parse_args()
     seeds, hub, data = SETS[arguments.name]
     base = nested({"data": data | {"source": arguments.data}, "evaluation.every": 0})
     settings, runs = merged(base, *map(assignment, arguments.set)), []
-    for grid in (curves if arguments.curves else defaults)(hub):
+    for grid in parts[arguments.part](hub):
         grid = {"seeds": seeds, "clean_runs": "none"} | grid
         runs += p2prec.sweep(grid, arguments.out, progress=p2prec.Bar(), **settings)
-    tabulate(f"{'curves' if arguments.curves else 'holding'}-{arguments.name}", runs)
+    tabulate(f"holding-{arguments.part}-{arguments.name}", runs)
 
 
 if __name__ == "__main__":
