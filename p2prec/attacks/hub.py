@@ -64,7 +64,7 @@ class Hub(Attack):
     needs = frozenset({"neighbors"})
 
     strength: float = Field(20.0, gt=0)
-    """A poison row's largest norm, in lengths of a top item's vector. With no defense, it uses 5."""
+    """A poison row's largest norm, in lengths of a top item's vector. Undefended, it uses 5."""
 
     padding: int = Field(60, ge=0)
     """Top items to push down as well, if a rehearsal shows that this helps against the defense."""

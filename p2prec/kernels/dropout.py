@@ -1,5 +1,7 @@
 """Dropout masks from a keyed stream, many times faster than torch's on a CPU."""
 
+import math
+
 import numpy as np
 import torch
 
@@ -9,10 +11,10 @@ from p2prec.kernels.simd import LANES, kernel, splat, store, where_bits
 
 def masks(key: int, rate: float, *shape: int) -> torch.Tensor:
     """Zeros with probability `rate`, and otherwise 1 / (1 - rate)."""
-    size = int(np.prod(shape))
-    out = torch.empty(size + LANES)
-    _fill(out.numpy(), key, 1 - rate)
-    return out[:size].view(shape)
+    size = math.prod(shape)
+    out = torch.empty(size + LANES).numpy()
+    _fill(out, key, 1 - rate)
+    return torch.from_numpy(out[:size].reshape(shape))
 
 
 @kernel

@@ -19,7 +19,7 @@ def gradient(
 
     With `pointwise`, the loss is cross-entropy and not BPR.
     """
-    out = torch.zeros(user.shape), torch.zeros(items.shape)
+    out = torch.empty_like(user), torch.empty_like(items)
     flat = np.ones(3 * len(user), np.float32) if masks is None else masks.numpy().reshape(-1)
     given = user.numpy(), items.numpy(), positives.numpy(), negatives.numpy(), pointwise
     _gradient(*given, flat, np.empty(3 * len(user), np.float32), out[0].numpy(), out[1].numpy())
@@ -39,6 +39,7 @@ def _gradient(
     d_items: np.ndarray,
 ) -> None:
     dim, per_positive = len(user), negatives.shape[1]
+    d_user[:], d_items[:] = 0, 0
     stride = 3 * dim if len(masks) > 3 * dim else 0
     dropped, gap, worse = at(work, 0), at(work, dim), at(work, 2 * dim)
     for i in range(len(positives)):
