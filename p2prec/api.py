@@ -264,7 +264,7 @@ def _removed_if_nothing_ran(out: Path) -> Iterator[None]:
     was_empty = bool(made) or (out.is_dir() and not any(out.iterdir()))
     try:
         yield
-    except (InputError, RunError):
+    except InputError, RunError:
         folder, log = RunFolder(out), out / "rounds.jsonl"
         # The lock fails if another command has taken the folder meanwhile.
         with suppress(InputError, OSError):

@@ -2,6 +2,7 @@
 
 A method's file holds its settings, so checking a config imports it. Importing torch at that
 point would make a misspelt key cost a second, and the driver would load it for nothing.
+Such files keep `from __future__ import annotations`: a dataclass would evaluate theirs.
 """
 
 from importlib import import_module

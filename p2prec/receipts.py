@@ -1,7 +1,5 @@
 """What the parties tell the experimenter about a round. It holds no gradient."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field

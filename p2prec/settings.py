@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
 Layer = dict[str, Any]
 """Values by section, as in a config file."""
-
-M = TypeVar("M")
 
 
 class Settings(BaseModel):
@@ -25,7 +23,7 @@ class Settings(BaseModel):
     )
 
 
-class Choice(Settings, Generic[M]):
+class Choice[M](Settings):
     """A section that names methods. Its other keys in a config are their settings."""
 
     methods: dict[str, M] = Field(default_factory=dict, exclude=True)

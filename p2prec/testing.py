@@ -1,7 +1,5 @@
 """Contract checks for a method of your own. They run in this process, without Ray."""
 
-from __future__ import annotations
-
 import pickle
 import sys
 import tempfile
@@ -23,7 +21,7 @@ from p2prec.experiment.progress import Progress
 from p2prec.experiment.running import begin
 from p2prec.experiment.soundness import Isolated
 from p2prec.results.folder import RunFolder
-from p2prec.runtime.cluster import Actor, InProcess, R
+from p2prec.runtime.cluster import Actor, InProcess
 from p2prec.runtime.machine import Node
 from p2prec.settings import Layer
 
@@ -159,7 +157,7 @@ class _Hosts(InProcess):
         super().clear()
         self._plugins = plugins
 
-    def start(
+    def start[R](
         self, node: int, title: str, party: Callable[..., R], /, *args: Any, **_: Any
     ) -> Actor[R]:
         packed = pickle.dumps(args)

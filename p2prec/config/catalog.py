@@ -1,7 +1,5 @@
 """The built-in methods by name, and how a name becomes a class."""
 
-from __future__ import annotations
-
 import ast
 import inspect
 import sys
@@ -156,7 +154,7 @@ def _mistakes(section: str, kind: type[Method], plugin: Plugin) -> Iterator[str]
         yield f"has a setting {field}, and {section}.{field} means something else. Rename it."
     try:
         kind.model_rebuild()
-    except (PydanticUserError, NameError):
+    except PydanticUserError, NameError:
         yield "has a setting of a type that a config cannot hold. Use numbers, text or lists."
 
 

@@ -1,7 +1,5 @@
 """A method given as a class object. One without a file, as in a notebook, travels by value."""
 
-from __future__ import annotations
-
 import dis
 import hashlib
 import io

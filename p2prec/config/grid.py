@@ -1,7 +1,5 @@
 """A grid file: a base config, `seeds`, and a `[grid]` table of the values to cross."""
 
-from __future__ import annotations
-
 import itertools
 import logging
 import math

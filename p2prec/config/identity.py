@@ -3,8 +3,6 @@
 It works on the content of run.json, so that a report needs to load no plug-in.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Iterator, Mapping

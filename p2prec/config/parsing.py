@@ -1,7 +1,5 @@
 """From what a user wrote to a validated specification."""
 
-from __future__ import annotations
-
 import os
 import re
 import reprlib
@@ -9,7 +7,7 @@ import tomllib
 from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
@@ -21,8 +19,6 @@ from p2prec.config.spec import SCORING, SECTIONS, Evaluation, Spec
 from p2prec.errors import InputError, Refusal
 from p2prec.interfaces import Defense
 from p2prec.settings import Choice, File, Layer
-
-T = TypeVar("T", bound=BaseModel)
 
 _SHORTHAND = {"data": "source"} | dict.fromkeys(("attack", "defense", "model", "neighbors"), "name")
 _PATHS = [("neighbors", "path")] + [
@@ -190,7 +186,7 @@ def _refuse_misfits(spec: Spec) -> None:
             ) from error
 
 
-def validated(kind: type[T], values: Mapping[str, Any], prefix: str) -> T:
+def validated[T: BaseModel](kind: type[T], values: Mapping[str, Any], prefix: str) -> T:
     try:
         return kind.model_validate(values)
     except ValidationError as error:

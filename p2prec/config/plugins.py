@@ -1,7 +1,5 @@
 """A user's own method, captured as source so that any actor on any node can load it."""
 
-from __future__ import annotations
-
 import ast
 import atexit
 import hashlib

@@ -36,7 +36,7 @@ class Histories:
             tied[1:] = (self.times[1:] == self.times[:-1]) & (np.diff(self.lists.owners) == 0)
         return tied
 
-    def with_ties_drawn(self, seed: int) -> "Histories":
+    def with_ties_drawn(self, seed: int) -> Histories:
         """The pairs of each user and time in a seeded order."""
         moments = np.cumsum(~self.tied()) << 32
         draws = stream(seed, "time ties").integers(1 << 32, size=len(moments))

@@ -1,7 +1,5 @@
 """ClippedGossip (He et al. 2022) and CS+ (Gaucher et al. 2025), on gradients in place of models."""
 
-from __future__ import annotations
-
 import math
 from typing import Literal
 

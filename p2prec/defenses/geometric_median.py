@@ -1,7 +1,5 @@
 """The geometric median by the smoothed Weiszfeld algorithm: RFA (Pillutla et al. 2022)."""
 
-from __future__ import annotations
-
 from pydantic import Field
 
 from p2prec.interfaces import Defense, Gradient, Inbox, Peer

@@ -1,7 +1,5 @@
 """Runs the battery against one defense, as two sweeps: the search, then the reported cases."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -3,8 +3,6 @@
 Raise `VERSION` with any change here, or to these attacks, that could change a scorecard.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from p2prec.settings import Layer

@@ -5,8 +5,6 @@ A checkpoint is a folder of safetensors pieces with a manifest of their hashes. 
 only when it is complete. The two newest are kept, so that a damaged one is not the only one.
 """
 
-from __future__ import annotations
-
 import json
 import logging
 import shutil

@@ -1,7 +1,5 @@
 """Takes one planned run to its end, rolling back whenever an actor is lost."""
 
-from __future__ import annotations
-
 import logging
 import tempfile
 from collections.abc import Callable, Iterator

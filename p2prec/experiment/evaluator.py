@@ -1,7 +1,5 @@
 """The experimenter's view: the only code that sees held-out items and knows who is hostile."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """One archive for reviewers, which says nothing of the machine that made it."""
 
-from __future__ import annotations
-
 import io
 import json
 import logging

@@ -1,7 +1,5 @@
 """Everything about a run that is settled before any actor starts."""
 
-from __future__ import annotations
-
 import hashlib
 from dataclasses import dataclass
 from functools import cache, cached_property

@@ -1,7 +1,5 @@
 """Starts and resumes single runs."""
 
-from __future__ import annotations
-
 import json
 import logging
 import tempfile

@@ -1,7 +1,5 @@
 """From an audit's runs to its scorecard."""
 
-from __future__ import annotations
-
 import hashlib
 from typing import Any, NamedTuple
 

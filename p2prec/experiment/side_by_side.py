@@ -1,7 +1,5 @@
 """Runs whole cells at once, one in each worker. Their folders, locks and watcher stay here."""
 
-from __future__ import annotations
-
 import logging
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
@@ -27,7 +25,7 @@ from p2prec.runtime.placement import places_for_whole_runs
 
 log = logging.getLogger("p2prec")
 
-Steps = Generator[Pending | None, None, None]
+Steps = Generator[Pending | None]
 """A cell's course. It yields the call that it waits for, or None while it waits for a worker."""
 
 
@@ -184,7 +182,7 @@ class Turns:
         turn.news.append(("run_started", (label(plan), plan.spec.rounds, plan.notes)))
         try:
             yield turn
-        except (KeyboardInterrupt, SystemExit, GeneratorExit):
+        except KeyboardInterrupt, SystemExit, GeneratorExit:
             # The sweep stops. The watcher hears the end of its run, and of no more.
             turns, self._turns = self._turns, deque()
             if turns and turns[0].announced:

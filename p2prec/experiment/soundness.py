@@ -1,7 +1,5 @@
 """Whether a run has trained soundly. A broken one must never read as a good defense."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 

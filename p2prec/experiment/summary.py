@@ -1,7 +1,5 @@
 """Writes a run's results. summary.json comes last: its presence means that the run is done."""
 
-from __future__ import annotations
-
 import platform
 from importlib.metadata import version
 from time import perf_counter

@@ -1,7 +1,5 @@
 """Runs the cells of a grid on one cluster, each in a run folder named by all that decides it."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import logging

@@ -1,7 +1,5 @@
 """Chooses among a grid's values without a look at what will be reported."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Reruns the cells of an archive, and compares their results with those that it holds."""
 
-from __future__ import annotations
-
 import logging
 import math
 import sys

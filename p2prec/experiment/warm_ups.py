@@ -1,7 +1,5 @@
 """A warm-up that several cells of a sweep have in common is done once in each process."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable
 from copy import deepcopy

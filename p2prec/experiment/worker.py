@@ -4,8 +4,6 @@ The run's `Driver` works in a thread of the actor, with stand-ins for the run fo
 checkpoints and the watcher. They record its calls, which `side_by_side.py` collects and makes.
 """
 
-from __future__ import annotations
-
 import gc
 import logging
 import pickle
@@ -25,7 +23,7 @@ from p2prec.experiment.plan import Plan
 from p2prec.experiment.warm_ups import WarmUps
 from p2prec.protocol.party import Party
 from p2prec.protocol.topology import Topology
-from p2prec.runtime.cluster import Actor, InProcess, ObjectStore, R
+from p2prec.runtime.cluster import Actor, InProcess, ObjectStore
 from p2prec.runtime.machine import Node
 
 log = logging.getLogger("p2prec")
@@ -152,7 +150,7 @@ class _Alone(InProcess):
     def actors_for(self, hosts: int) -> int:
         return 1
 
-    def start(
+    def start[R](
         self, node: int, title: str, party: Callable[..., R], /, *args: Any, **_: Any
     ) -> Actor[R]:
         actor = super().start(node, title, party, *args)

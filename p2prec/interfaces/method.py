@@ -1,7 +1,5 @@
 """What attacks, defenses, models, neighbour rules and metrics have in common."""
 
-from __future__ import annotations
-
 import sysconfig
 import traceback
 from collections.abc import Callable

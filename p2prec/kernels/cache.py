@@ -59,7 +59,7 @@ class KernelCache(NullCache):
                 if not _private(os.fstat(file.fileno())):
                     return None
                 content = pickle.load(file)
-        except (OSError, EOFError, pickle.UnpicklingError):
+        except OSError, EOFError, pickle.UnpicklingError:
             return None
         return CompileResult._rebuild(context, *content)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +11,6 @@ from p2prec.interfaces import Defense, Gradient, Inbox
 from p2prec.late import torch
 from p2prec.protocol.learner import Learner
 from p2prec.protocol.view import PeerView
-
-T = TypeVar("T")
 
 
 class Chain:
@@ -101,7 +99,7 @@ class Chain:
         return kept.mean(), len(kept)
 
 
-def _returned(value: object, kind: type[T], hook: str) -> T:
+def _returned[T](value: object, kind: type[T], hook: str) -> T:
     if not isinstance(value, kind):
         raise TypeError(f"{hook} must return {kind.__name__}, not {type(value).__name__}.")
     return value

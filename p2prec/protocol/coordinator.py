@@ -1,7 +1,5 @@
 """The coordinator: signatures in, lists of senders out. What it keeps only saves time."""
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple
 
 import numpy as np

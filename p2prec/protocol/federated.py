@@ -1,7 +1,5 @@
 """The protocol with a server, after the ClusterAttack paper. `Federated.play` is the round."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import ClassVar
 

@@ -1,7 +1,5 @@
 """The messages that chosen peers got. They lie in the peer's memory, so checkpoints hold them."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from p2prec.interfaces import Inbox

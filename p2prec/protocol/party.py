@@ -1,7 +1,5 @@
 """What the hosts and the server share: learners that receive, and can be saved and hashed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The defenses in force, run by an adversary on a double of itself."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from copy import copy, deepcopy
 

@@ -1,7 +1,5 @@
 """What the parties to a run are told before it starts."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -3,12 +3,10 @@
 This is the driver's side. It calls the actors, and passes references between them, never content.
 """
 
-from __future__ import annotations
-
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -24,14 +22,11 @@ from p2prec.runtime.cluster import Actor, Cluster, Ref
 from p2prec.runtime.placement import Footprint, Place
 from p2prec.settings import Layer, Settings
 
-S = TypeVar("S", bound=Settings)
-H = TypeVar("H", bound=Host)
-
 _OBJECT_BYTES = 4000
 """The Python objects of one peer."""
 
 
-class Topology(ABC, Generic[S, H]):
+class Topology[S: Settings, H: Host](ABC):
     section: ClassVar[str]
     """The section of the config that holds its own settings."""
 

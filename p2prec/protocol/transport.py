@@ -1,7 +1,5 @@
 """The emulated network: which message goes to which node, and whether and when it arrives."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field

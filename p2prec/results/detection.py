@@ -4,8 +4,6 @@ All is measured on the links into benign receivers. Senders outside a receiver's
 apart: only adversaries push messages, so refusing those takes no skill.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

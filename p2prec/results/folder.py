@@ -1,7 +1,5 @@
 """The run folder: plain text files, each replaced whole or not at all."""
 
-from __future__ import annotations
-
 import csv
 import io
 import json
@@ -11,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import tomli_w
 from pydantic import BaseModel, ValidationError
@@ -37,9 +35,6 @@ UNNAMED_ENGINE = "0.2.0 or earlier"
 
 # What a run that was killed before it had written its config can leave behind.
 _PRELIMINARY = {".lock", "run.json", "data.parquet", "failure.txt"}
-
-
-T = TypeVar("T", bound=BaseModel)
 
 
 class Damaged(InputError):
@@ -87,7 +82,7 @@ def check_format(content: Any, path: Path) -> None:
         raise InputError(f"{path} has format {found}, and this p2prec reads {FORMAT}. Upgrade it.")
 
 
-def checked(kind: type[T], content: Any, path: Path) -> T:
+def checked[T: BaseModel](kind: type[T], content: Any, path: Path) -> T:
     """`content` is what was read from `path`: parsed, or still as bytes of JSON."""
     try:
         read = kind.model_validate_json if isinstance(content, bytes) else kind.model_validate

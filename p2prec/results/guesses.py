@@ -1,7 +1,5 @@
 """Scores what an attack says about its senders' items against their training items."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The published audits, and where a scorecard stands among them."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """The means of the values that methods record, over one round and over the run."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """Accuracy and exposure of top-K lists, by full ranking."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from p2prec.data.dataset import ItemLists

@@ -1,7 +1,5 @@
 """The split and the long lists that a run keeps, from which all its scores follow."""
 
-from __future__ import annotations
-
 import io
 import json
 from dataclasses import dataclass

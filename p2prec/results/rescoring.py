@@ -1,7 +1,5 @@
 """Adds scores to a finished run. None that it has is lost, unless it is computed anew."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterable
 from typing import Any

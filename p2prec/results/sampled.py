@@ -1,7 +1,5 @@
 """Sampled HR@10: one held-out item, ranked among 99 that the user has never had."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

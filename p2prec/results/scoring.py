@@ -1,7 +1,5 @@
 """From a run's rankings to the scores in its summary, when it ends or at any time after."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Records how poison spreads through the graph, in enough detail to draw it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any

@@ -5,43 +5,39 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from copy import copy
-from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, cast
+from typing import Any, Concatenate, Protocol, cast
 
 from p2prec.late import torch
 from p2prec.runtime.machine import Node, process_tree_memory
 from p2prec.runtime.placement import Footprint
 
-P = ParamSpec("P")
-R = TypeVar("R")
-T_co = TypeVar("T_co", covariant=True)
 
-
-class Ref(Generic[T_co]):
+class Ref[T]:
     """Stands for an object in the store. Only an actor can open it."""
 
 
-class Pending(Generic[T_co]):
+class Pending[T]:
     """Stands for the result of a call."""
 
 
 class ObjectStore(Protocol):
     """How bulky data moves between actors, past the driver."""
 
-    def put(self, content: R) -> Ref[R]:
+    def put[R](self, content: R) -> Ref[R]:
         """Store a copy."""
 
-    def get(self, refs: list[Ref[R]]) -> list[R]:
+    def get[R](self, refs: list[Ref[R]]) -> list[R]:
         """The contents, which must not be written to."""
 
 
-class Actor(Generic[T_co]):
+class Actor[T]:
     """The driver's handle on a party. Actors work in parallel, each on its calls in order."""
 
     def __init__(self, submit: Callable[[Callable[..., Any], tuple], Any]) -> None:
         self._submit = submit
 
-    def call(
-        self, method: Callable[Concatenate[T_co, P], R], /, *args: P.args, **_: P.kwargs
+    def call[**P, R](
+        self, method: Callable[Concatenate[T, P], R], /, *args: P.args, **_: P.kwargs
     ) -> Pending[R]:
         return self._submit(method, args)
 
@@ -61,7 +57,7 @@ class Cluster(Protocol):
     def clear(self, plugins: Sequence[Loadable] = ()) -> None:
         """Drop the parties and their memory. The next ones will need these plug-ins."""
 
-    def start(
+    def start[**P, R](
         self,
         node: int,
         title: str,
@@ -72,7 +68,7 @@ class Cluster(Protocol):
     ) -> Actor[R]:
         """Build a party on a node. Its process is listed as `ray::<title>`."""
 
-    def wait(self, calls: Sequence[Pending[R]]) -> list[R]:
+    def wait[R](self, calls: Sequence[Pending[R]]) -> list[R]:
         """Their results, once these and all earlier calls are done."""
 
     def memory(self) -> int:
@@ -93,7 +89,7 @@ class Pool(Protocol):
     ) -> AbstractContextManager[tuple[Cluster, Node]]:
         """A cluster for one actor, and its node. An error in the block ends the actor."""
 
-    def ready(self, calls: list[Pending[R]]) -> list[Pending[R]]:
+    def ready[R](self, calls: list[Pending[R]]) -> list[Pending[R]]:
         """Those that are done, once any is."""
 
 
@@ -122,13 +118,13 @@ class InProcess:
             vars(party).clear()
         self._parties = []
 
-    def start(
+    def start[R](
         self, node: int, title: str, party: Callable[..., R], /, *args: Any, **_: Any
     ) -> Actor[R]:
         self._parties.append(built := party(self, *args))
         return Actor(lambda method, args: method(built, *args))
 
-    def wait(self, calls: Sequence[Pending[R]]) -> list[R]:
+    def wait[R](self, calls: Sequence[Pending[R]]) -> list[R]:
         return cast(list[R], list(calls))
 
     def memory(self) -> int:
@@ -137,8 +133,8 @@ class InProcess:
     def actors_for(self, hosts: int) -> int:
         return 0
 
-    def put(self, content: R) -> Ref[R]:
+    def put[R](self, content: R) -> Ref[R]:
         return cast(Ref[R], copy(content))
 
-    def get(self, refs: list[Ref[R]]) -> list[R]:
+    def get[R](self, refs: list[Ref[R]]) -> list[R]:
         return cast(list[R], refs)

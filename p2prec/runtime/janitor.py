@@ -4,8 +4,6 @@ Left alone, actors and two of Ray's agents can outlive a killed driver by a minu
 stay for good. The janitor is a small process that waits for the owner to die.
 """
 
-from __future__ import annotations
-
 import os
 import shutil
 import subprocess

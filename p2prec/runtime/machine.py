@@ -1,7 +1,5 @@
 """What one machine has, and what this process uses of it."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import sys

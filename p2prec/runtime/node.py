@@ -8,8 +8,6 @@ such as --port=N or --num-cpus=N, go to `ray start`. A head with Ray's --autosca
 its line once the workers that the file asks for have joined.
 """
 
-from __future__ import annotations
-
 import argparse
 import json
 import os

@@ -1,7 +1,5 @@
 """Spreads actors over nodes, and refuses a run that they cannot hold."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from math import ceil, inf
 from typing import NamedTuple

@@ -17,7 +17,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from p2prec.errors import InputError, RunError
 from p2prec.late import torch
-from p2prec.runtime.cluster import Actor, Loadable, PartyLost, Pending, R
+from p2prec.runtime.cluster import Actor, Loadable, PartyLost, Pending
 from p2prec.runtime.machine import Node, process_memory, process_tree_memory
 from p2prec.version import engine_version
 
@@ -48,7 +48,7 @@ class Process:
         # Thousands of peers live as long as the run; the collector need not visit them again.
         gc.freeze()
 
-    def run(self, method: Callable[..., R], args: tuple) -> R:
+    def run[R](self, method: Callable[..., R], args: tuple) -> R:
         return method(self._party, *args)
 
     def memory(self) -> int:
@@ -109,7 +109,7 @@ class RayCluster:
             process.prepare.remote(())
         self._busy, self._open, self._plugins, self._tried = [], [], plugins, set()
 
-    def start(
+    def start[R](
         self, node: int, title: str, party: Callable[..., R], /, *args: Any, **_: Any
     ) -> Actor[R]:
         wanted = list(self._nodes)[node], title
@@ -128,7 +128,7 @@ class RayCluster:
                 self._get([call])
         return call
 
-    def wait(self, calls: Sequence[Pending[R]]) -> list[R]:
+    def wait[R](self, calls: Sequence[Pending[R]]) -> list[R]:
         if len(self._busy) < len(self._processes):
             self._kill([process for process in self._processes if process not in self._busy])
         every, self._open = list(dict.fromkeys([*calls, *self._open])), []

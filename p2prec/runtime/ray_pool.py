@@ -1,7 +1,5 @@
 """Ray actors that each take a whole run. Import this only inside a `ray_session`."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Starts a private Ray on loopback, or joins a cluster, without contacting anything else."""
 
-from __future__ import annotations
-
 import logging
 import os
 import re

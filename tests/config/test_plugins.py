@@ -14,8 +14,6 @@ from p2prec.config.plugins import Plugin
 TINY = {"actors": 0, "rounds": 3, "data": {"users": 12, "items": 60}}
 
 ROLES = """
-from __future__ import annotations
-
 import numpy as np
 
 import p2prec

@@ -136,7 +136,10 @@ def test_slurm_gives_the_head_an_address_that_the_others_reach(
     [
         ("Linux x86_64 3.14.0", "install torch==2.16.0+cpu"),
         ("Darwin arm64 3.14.2", "install torch==2.16.0 --editable=.[dev]"),
-        ("Linux x86_64 3.13.7", "Error: p2prec needs Python 3.14, the latest that Ray is built for"),
+        (
+            "Linux x86_64 3.13.7",
+            "Error: p2prec needs Python 3.14, the latest that Ray is built for",
+        ),
         ("Linux x86_64 3.15.0", "and python3.14 is 3.15.0"),
         ("Darwin x86_64 3.12.1", "Error: torch has no build for an Intel Python"),
         ("Windows AMD64 3.12.1", "Error: p2prec runs on Linux and macOS. On Windows, install it"),

@@ -82,7 +82,7 @@ def _inside(root: Path, name: str) -> Path:
         links = [entry for entry in folder.glob("*") if entry.is_symlink()]
         if all(path.resolve().is_relative_to(root.resolve()) for path in (folder, *links)):
             return folder
-    except (OSError, RuntimeError, ValueError):
+    except OSError, RuntimeError, ValueError:
         pass
     raise InputError(
         f"The run folder {name!r} leads outside {root}, by its path or by a link in it. "

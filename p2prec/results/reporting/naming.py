@@ -1,7 +1,5 @@
 """Names runs that no sweep lists, so that two share a name only if just the seed differs."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

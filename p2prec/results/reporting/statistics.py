@@ -1,7 +1,5 @@
 """Means with Student t intervals, paired t tests, and Holm's correction."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from statistics import fmean, stdev

@@ -33,7 +33,7 @@ class Pairing(NamedTuple):
     def estimate(self, measure: Measure) -> Estimate | None:
         return Estimate.of_runs(self.by_run(measure), most_wrecked(self.runs), measure.bounds)
 
-    def minus(self, other: "Pairing", measure: Measure) -> Estimate | None:
+    def minus(self, other: Pairing, measure: Measure) -> Estimate | None:
         """The difference, over the seeds and draws that both have."""
         own, others = self.by_run(measure), other.by_run(measure)
         differences = {key: own[key] - others[key] for key in own if key in others}
