@@ -45,10 +45,11 @@ SHORT_FEDERATED = {"topology": "federated", "rounds": 200, "evaluation": {"every
 GRIDS: dict[str, dict] = {
     "2 attacks, 3 defenses, 2 seeds": {
         "seeds": [0, 1],
-        "grid": {"attack": ["pamn", "hub"], "defense": ["none", "ucsu", "bounded"]},
+        "grid": {"attack": ["pamn", "psmu"], "defense": ["none", "ucsu", "bounded"]},
     },
     "federated": {
         "topology": "federated",
+        "rounds": 1500,
         "grid": {"attack": ["cluster"], "defense": ["none", "clip"]},
     },
 }
