@@ -3,6 +3,7 @@
     python experiments/holding.py PART NAME --data PATH
 
 PART is ucsu, bounded, or curves: those two and the trimmed mean, each at several strengths.
+The part tuning only prints how hub's settings do against bounded, on validation items.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import argparse
 from reproduce import tabulate
 
 import p2prec
+from p2prec.cli import display
 from p2prec.config.defaults import merged
 from p2prec.config.parsing import assignment, nested
 
@@ -22,6 +24,8 @@ SETS = {
     "amazon-2k": ([0], SPARSE_HUB, {"min_interactions": 1}),
 }
 """Seeds; hub as tuned against bounded, on validation items of other seeds; how to load the data."""
+
+TRIED = {"attack.clones": [1, 3, 9], "attack.audience": [0, 3]}
 
 
 def ucsu(hub: dict) -> list[dict]:
@@ -52,7 +56,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parts = {part.__name__: part for part in (ucsu, bounded, curves)}
-    parser.add_argument("part", choices=parts)
+    parser.add_argument("part", choices=[*parts, "tuning"])
     parser.add_argument("name", choices=SETS)
     parser.add_argument("--data", required=True)
     parser.add_argument("--out", default="runs/reproduction", help="the sweep folder")
@@ -61,6 +65,10 @@ def main() -> None:
     seeds, hub, data = SETS[arguments.name]
     base = nested({"data": data | {"source": arguments.data}, "evaluation.every": 0})
     settings, runs = merged(base, *map(assignment, arguments.set)), []
+    if arguments.part == "tuning":
+        grid = {"seeds": seeds, "attack": "hub", "defense": "bounded", "grid": TRIED}
+        found = p2prec.tune(grid, arguments.out, objective="er@20", repeats=1, **settings)
+        return print(display.tuning(found))
     for grid in parts[arguments.part](hub):
         grid = {"seeds": seeds, "clean_runs": "none"} | grid
         runs += p2prec.sweep(grid, arguments.out, progress=p2prec.Bar(), **settings)

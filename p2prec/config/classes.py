@@ -122,7 +122,8 @@ class _Outline(cloudpickle.Pickler):
         own = {
             name: entry
             for name, entry in vars(value).items()
-            if isinstance(entry, FunctionType)
+            # Python's own function for the annotations holds the whole namespace.
+            if (isinstance(entry, FunctionType) and not name.startswith("__annotate"))
             or not name.startswith(("__", "_abc_", "model_config"))
         }
         fields = getattr(value, "model_fields", {}).items()

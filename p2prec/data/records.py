@@ -64,7 +64,7 @@ def read_matrix_market(content: bytes, origin: str) -> Sheet:
     # scipy's parser crashes on a NUL, and on a last line that does not end.
     content = content.removeprefix(BOM_UTF8).replace(b"\0", b" ") + b"\n"
     check_rows(io.mminfo(BytesIO(content))[2], origin)
-    return _entries(io.mmread(BytesIO(content)), origin, first_id=1)
+    return _entries(io.mmread(BytesIO(content), spmatrix=False), origin, first_id=1)
 
 
 def read_frame(frame: Any) -> Sheet:
