@@ -309,13 +309,15 @@ def _cell(value: object) -> str:
 
 
 def cli(*arguments: object, status: int = 0, checkout: Path | None = None) -> None:
-    """`checkout` holds another p2prec. -P keeps the one in this folder from coming first."""
-    command = [sys.executable, "-P", "-m", "p2prec", *map(str, arguments)]
+    """`checkout` holds another p2prec. Ray's workers import the one in the working folder."""
+    command = [sys.executable, "-m", "p2prec", *map(str, arguments)]
     home = checkout.resolve() if checkout else Path(p2prec.__file__).parents[1]
-    environment = os.environ | {"PYTHONPATH": str(home)}
-    done = subprocess.run(command, capture_output=True, text=True, check=False, env=environment)
+    where = {"cwd": home, "env": os.environ | {"PYTHONPATH": str(home)}}
+    done = subprocess.run(command, capture_output=True, text=True, check=False, **where)
     if done.returncode != status:
-        raise SystemExit(f"{' '.join(command)} exited with {done.returncode}:\n{done.stderr}")
+        raise SystemExit(
+            f"{' '.join(command)} exited with {done.returncode}:\n{done.stderr[-2000:]}"
+        )
 
 
 def timed(function: Callable[[], object]) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from enum import Enum
 
 import numpy as np
@@ -27,9 +28,16 @@ class Precision(Enum):
         return self.value.itemsize
 
     def zeros(self, *shape: int) -> np.ndarray:
+        return self._aligned(np.zeros, shape)
+
+    def copied(self, bits: np.ndarray) -> np.ndarray:
+        (copy := self._aligned(np.empty, bits.shape))[...] = bits
+        return copy
+
+    def _aligned(self, make: Callable[..., np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
         """On a cache line: kernels are faster so, and torch's results can depend on alignment."""
         size = self.bytes * math.prod(shape)
-        memory = np.zeros(size + _CACHE_LINE, np.uint8)
+        memory = make(size + _CACHE_LINE, np.uint8)
         return memory[-memory.ctypes.data % _CACHE_LINE :][:size].view(self.value).reshape(shape)
 
     def encode(self, values: np.ndarray) -> np.ndarray:

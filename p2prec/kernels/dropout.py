@@ -12,7 +12,7 @@ from p2prec.kernels.simd import LANES, kernel, splat, store, where_bits
 def masks(key: int, rate: float, *shape: int) -> torch.Tensor:
     """Zeros with probability `rate`, and otherwise 1 / (1 - rate)."""
     size = math.prod(shape)
-    out = torch.empty(size + LANES).numpy()
+    out = np.empty(size + LANES, np.float32)
     _fill(out, key, 1 - rate)
     return torch.from_numpy(out[:size].reshape(shape))
 

@@ -20,9 +20,10 @@ def gradient(
     With `pointwise`, the loss is cross-entropy and not BPR.
     """
     out = torch.empty_like(user), torch.empty_like(items)
-    flat = np.ones(3 * len(user), np.float32) if masks is None else masks.numpy().reshape(-1)
     given = user.numpy(), items.numpy(), positives.numpy(), negatives.numpy(), pointwise
-    _gradient(*given, flat, np.empty(3 * len(user), np.float32), out[0].numpy(), out[1].numpy())
+    work = np.empty(3 * len(given[0]), np.float32)
+    flat = np.ones_like(work) if masks is None else masks.numpy().reshape(-1)
+    _gradient(*given, flat, work, out[0].numpy(), out[1].numpy())
     return out
 
 

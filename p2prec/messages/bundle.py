@@ -69,8 +69,7 @@ class Bundle(NamedTuple):
 
     def __copy__(self) -> Bundle:
         """One that outlasts the outbox's next use of this memory."""
-        values, network = (Precision(a.dtype).zeros(*a.shape) for a in (self.values, self.network))
-        values[...], network[...] = self.values, self.network
+        values, network = (Precision(a.dtype).copied(a) for a in (self.values, self.network))
         rows, row_norms = self.rows.copy(), self.row_norms.copy()
         return Bundle(self.headers.copy(), rows, row_norms, values, network, self.directed.copy())
 
