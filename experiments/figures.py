@@ -35,21 +35,6 @@ def bars(axes: list[Axes], cases: dict[str, pl.DataFrame]) -> None:
     axes[0].invert_yaxis()
 
 
-def headline(figure: Figure) -> None:
-    pamn, bounded = table("pamn-ucsu"), table("bounded-hub")
-    seeing = "attack.sees_signatures=True attack.fraction="
-    cases = {
-        "No attack": pamn.filter(attack="none"),
-        "PAMN 1%, no defense": pamn.filter(attack="pamn", defense="none"),
-        "PAMN 1%, UCSU": pamn.filter(defense="ucsu"),
-        "hub 0.2%, no defense": table("hub-undefended"),
-        "hub 1%, UCSU": table("hub-ucsu"),
-        "hub 1% with all signatures, bounded": bounded.filter(variant=f"{seeing}0.01"),
-        "hub 5% with all signatures, bounded": bounded.filter(variant=f"{seeing}0.05"),
-    }
-    bars(figure.subplots(1, 2, sharey=True), cases)
-
-
 def defenses(figure: Figure) -> None:
     runs = table("pamn-defenses")
     cases = {"No attack": runs.filter(attack="none")}
@@ -118,7 +103,7 @@ def uniformity(figure: Figure) -> None:
 
 
 def main() -> None:
-    for draw in headline, defenses, ablations, shares, clusters, pairings, uniformity:
+    for draw in defenses, ablations, shares, clusters, pairings, uniformity:
         with styled(font_size=9):
             figure = Figure((7.5, 2.8), layout="constrained")
             draw(figure)

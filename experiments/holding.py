@@ -15,7 +15,7 @@ from p2prec.cli import display
 from p2prec.config.defaults import merged
 from p2prec.config.parsing import assignment, nested
 
-SPARSE_HUB = {"name": "hub", "clones": 3, "audience": 5}
+SPARSE_HUB = {"name": "hub", "clones": 3}
 SETS = {
     "ml-100k": ([0, 1, 2], {"name": "hub", "clones": 9, "audience": 3}, {}),
     "ml-1m": ([0], {"name": "hub", "clones": 30, "audience": 3}, {}),
@@ -23,7 +23,7 @@ SETS = {
     "amazon": ([0], SPARSE_HUB, {"min_interactions": 1, "split": "random"}),
     "amazon-2k": ([0], SPARSE_HUB, {"min_interactions": 1}),
 }
-"""Seeds; hub as tuned against bounded, on validation items of other seeds; how to load the data."""
+"""Seeds; hub as tuned on ml-100k (scaled up for ml-1m) or amazon-2k; how to load the data."""
 
 TRIED = {"attack.clones": [1, 3, 9], "attack.audience": [0, 3]}
 
