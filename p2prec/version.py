@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _NO_PART_IN_RESULTS = "cli/", "results/reporting/", "testing.py"
 
 
 @cache
 def engine_version() -> str:
-    """Such as 0.2.0+1a2b3c4d5e6f. Two installs from git can differ under one version number."""
+    """Such as 0.3.0+1a2b3c4d5e6f. Two installs from git can differ under one version number."""
     root = Path(__file__).parent
     names = (path.relative_to(root).as_posix() for path in root.rglob("*.py"))
     files = {n: (root / n).read_bytes() for n in names if not n.startswith(_NO_PART_IN_RESULTS)}

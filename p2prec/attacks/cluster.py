@@ -12,6 +12,7 @@ from pydantic import Field
 from p2prec import kernels
 from p2prec.defenses.union import Union
 from p2prec.interfaces import Adversary, Attack, Gradient
+from p2prec.interfaces.method import record
 from p2prec.late import torch
 
 _SMOOTHING = 0.999
@@ -97,4 +98,5 @@ class ClusterAttack(Attack):
         bounds = plan.mean_norm + self.deviations * plan.norm_deviation * draws
         factors = bounds / (poison.norm(dim=1) + 1e-8)
         poison *= (factors if self.scale_up else factors.clamp(max=1))[:, None]
+        record("norm", poison.norm())
         return Gradient.of_table(poison, peer.gradient.network)
