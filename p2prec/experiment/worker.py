@@ -8,11 +8,12 @@ import gc
 import logging
 import pickle
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from functools import partial
 from logging.handlers import QueueHandler
 from queue import SimpleQueue
-from threading import Event, Thread
+from threading import Event
 from time import perf_counter
 from types import SimpleNamespace
 from typing import Any, NamedTuple, cast
@@ -33,6 +34,9 @@ _BATCH_SECONDS = 0.5
 
 _WARM_UPS = WarmUps()
 """The process outlives its runs."""
+
+_RUNNER = ThreadPoolExecutor(1)
+"""One thread for all of them. A new one may get its own heap, and not reuse what others freed."""
 
 
 class Call(NamedTuple):
@@ -59,7 +63,7 @@ class Worker:
         self._urgent = Event()
         self.parties: Sequence[Actor[Party]] = ()
         # What comes from another process is copied, because its arrays are read-only.
-        Thread(target=self._run, args=(deepcopy(job),), daemon=True).start()
+        _RUNNER.submit(self._run, deepcopy(job))
 
     def collect(self) -> list[Call]:
         """The run's calls since the last time, in order."""

@@ -183,6 +183,22 @@ def test_cells_side_by_side_survive_a_crash_and_fail_alone(sweep, tiny, digest, 
     assert not list(tmp_path.glob("o/cells/*/checkpoints"))
 
 
+def test_a_worker_runs_all_its_cells_on_one_thread_and_so_in_one_heap(sweep, tmp_path):
+    (tmp_path / "own.py").write_text(
+        "import os, threading, p2prec\n"
+        "class Noting(p2prec.Defense):\n"
+        "    def assign(self, candidates, count):\n"
+        "        p2prec.record('process', os.getpid())\n"
+        "        p2prec.record('thread', threading.get_native_id())\n"
+        "        return candidates\n"
+    )
+    others = "clip", "median", "ucsu", "krum"
+    _, done = sweep([f"{tmp_path}/own.py:Noting+{other}" for other in others], Diary())
+    noted = [run.summary["measurements"] for run in done]
+    processes, threads = ({n[f"Noting.{key}"] for n in noted} for key in ("process", "thread"))
+    assert len(threads) == len(processes) < len(done)
+
+
 def test_stopped_cells_go_on_and_a_held_one_is_left(sweep, digest, tmp_path):
     def stop(round):
         if round == 5:
