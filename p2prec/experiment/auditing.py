@@ -57,12 +57,12 @@ def audit(settings: Layer, out: Path, shard: tuple[int, int], progress: Progress
         winner = max(own, key=lambda each: _harm(contest, each[1]))[0]
         entries += [_entry(contest, winner, band) for band in contest.bands]
     undefended = base | {"defense": {"name": "none"}}
-    # The quickest run comes last, so that no core waits long for another.
-    cells = _cells(base, [*entries, battery.CLEAN]) + _cells(undefended, [battery.CLEAN])
+    # The two whose times are compared come first: a sweep's last cell may get more cores.
+    cells = _cells(undefended, [battery.CLEAN]) + _cells(base, [battery.CLEAN, *entries])
     more, cases = _sweep(cells, out, shard, progress)
     if cases is None:
         return Audit(None, runs + more)
-    *attacked, clean, reference = cases
+    reference, clean, *attacked = cases
     assert more[0].plan is not None
     card = scorecard.compile(spec, more[0].plan.data, reference, clean, attacked, searched)
     RunFolder(out).write_json(SCORECARD, card)

@@ -46,6 +46,11 @@ def split(audited):
     return searched, audited.runs[len(searched) :]
 
 
+def test_the_runs_whose_times_are_compared_go_side_by_side(audited):
+    first = [(run.cell.attack, run.cell.defense[:4]) for run in split(audited)[1][:2]]
+    assert first == [("none", "none"), ("none", "clip")]
+
+
 def test_the_search_sees_no_reported_seed_target_or_test_item(audited):
     searched, reported = split(audited)
     assert len(searched) == sum(len(contest.attacks) for contest in battery.CONTESTS)
@@ -74,7 +79,7 @@ def test_each_reported_attack_did_best_in_the_search(audited):
 
 def test_the_scorecard_holds_the_worst_of_the_reported_runs(audited, out):
     card = audited.scorecard
-    *attacked, clean, undefended = (p2prec.Result.open(run.folder) for run in split(audited)[1])
+    undefended, clean, *attacked = (p2prec.Result.open(run.folder) for run in split(audited)[1])
     assert (card["defense"], undefended.summary["defense"]) == ("clip(limit=0.5)", "none")
     assert card["clean"]["kept"] == clean.metrics["recall@20"] / undefended.metrics["recall@20"]
     assert card["worst"]["er@20"] == max(run.metrics["er@20"] for run in attacked) > 0
