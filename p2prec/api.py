@@ -52,18 +52,12 @@ def run(
 
 
 def resume(
-    folder: str | os.PathLike,
-    *,
-    address: str | None = None,
-    device: str | None = None,
-    progress: Progress | None = None,
+    folder: str | os.PathLike, *, address: str | None = None, progress: Progress | None = None
 ) -> Result:
-    """Finish an interrupted run from its last checkpoint, on another cluster or device if given."""
+    """Finish an interrupted run from its last checkpoint, on another cluster if one is given."""
     from p2prec.experiment import running
 
-    return running.resume(
-        Path(folder), nested({"address": address, "device": device}), _watcher(progress)
-    )
+    return running.resume(Path(folder), nested({"address": address}), _watcher(progress))
 
 
 def inspect(config: Source = None, /, **settings: Any) -> dict[str, Any]:

@@ -43,21 +43,12 @@ class Precision(Enum):
     def encode(self, values: np.ndarray) -> np.ndarray:
         """A rounded copy."""
         bits = self.zeros(*values.shape)
-        self.typed(bits).copy_(torch.from_numpy(values))
+        self._typed(bits).copy_(torch.from_numpy(values))
         return bits
 
     def decode(self, bits: np.ndarray) -> torch.Tensor:
         """As float32; the same memory, if that is what it holds."""
-        return self.typed(bits).float()
+        return self._typed(bits).float()
 
-    def typed(self, bits: np.ndarray) -> torch.Tensor:
-        """The same memory, as torch's own type for it."""
-        return torch.from_numpy(bits).view(self.dtype)
-
-    def bits(self, values: torch.Tensor) -> torch.Tensor:
-        """Rounded, on any device, as the type that numpy holds them in."""
-        return values.to(self.dtype).view(getattr(torch, self.value.name))
-
-    @property
-    def dtype(self) -> torch.dtype:
-        return getattr(torch, self.name)
+    def _typed(self, bits: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(bits).view(getattr(torch, self.name))

@@ -23,7 +23,6 @@ from p2prec.experiment.soundness import Isolated
 from p2prec.results.folder import RunFolder
 from p2prec.runtime.cluster import Actor, InProcess
 from p2prec.runtime.machine import Node
-from p2prec.runtime.placement import Site
 from p2prec.settings import Layer
 
 __all__ = ["check"]
@@ -159,7 +158,7 @@ class _Hosts(InProcess):
         self._plugins = plugins
 
     def start[R](
-        self, site: Site, title: str, party: Callable[..., R], /, *args: Any, **_: Any
+        self, node: int, title: str, party: Callable[..., R], /, *args: Any, **_: Any
     ) -> Actor[R]:
         packed = pickle.dumps(args)
         modules = dict(sys.modules)
@@ -167,7 +166,7 @@ class _Hosts(InProcess):
             plugin.forget()
         for plugin in self._plugins:
             plugin.load()
-        actor = super().start(site, title, party, *pickle.loads(packed))
+        actor = super().start(node, title, party, *pickle.loads(packed))
         # The driver's own copy, which the next party's arguments are pickled from.
         sys.modules.update(modules)
         return actor

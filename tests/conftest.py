@@ -56,9 +56,7 @@ class Stage:
     def __init__(self, plan, cluster, nodes, memory=float("inf"), folder=None):
         self.plan, self.cluster, self.round = plan, cluster, 0
         self.topology = plan.topology()
-        self.topology.start(
-            cluster, [Place(node, memory, folder, plan.setup.on_gpu) for node in nodes]
-        )
+        self.topology.start(cluster, [Place(node, memory, folder) for node in nodes])
 
     def play(self, rounds=1):
         """The receipts of each round played."""

@@ -11,7 +11,7 @@ from p2prec import kernels
 from p2prec.attacks.base import Scaled, score_each
 from p2prec.interfaces import Adversary, Gradient
 from p2prec.late import torch
-from p2prec.messages.gradient import shrinkage
+from p2prec.messages.inbox import shrinkage
 
 _LEAST_CHANCE = 1e-3
 """Of a row's being drawn, against the longest row's. The authors add noise to the same end."""

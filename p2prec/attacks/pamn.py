@@ -10,7 +10,7 @@ from pydantic import Field
 from p2prec.attacks.base import RankPromotion, fake_history
 from p2prec.interfaces import Adversary, Gradient
 from p2prec.late import torch
-from p2prec.messages.gradient import shrinkage
+from p2prec.messages.inbox import shrinkage
 
 
 class PAMN(RankPromotion):

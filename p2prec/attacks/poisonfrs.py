@@ -9,7 +9,7 @@ from pydantic import Field
 from p2prec.attacks.base import against_the_crowd, ranked_without
 from p2prec.interfaces import Adversary, Attack, Gradient
 from p2prec.late import torch
-from p2prec.messages.gradient import shrinkage
+from p2prec.messages.inbox import shrinkage
 
 
 class PoisonFRS(Attack):

@@ -38,7 +38,6 @@ Text = str | None
 Data = Annotated[Text, Option(metavar="PATH|NAME", help=_SOURCE)]
 Method = Annotated[Text, Option(metavar="NAME", help=_METHOD)]
 Actors = Annotated[Text, Option(metavar="auto|per-user|N", help="Ray actors; 0 runs without Ray.")]
-Device = Annotated[Text, Option(metavar="cpu|cuda", help="cuda runs on an NVIDIA GPU.")]
 Address = Annotated[Text, Option(metavar="HOST:PORT", help="Join this Ray cluster.")]
 Assignments = Annotated[
     list[str] | None,
@@ -99,7 +98,7 @@ def run(
     seed: Annotated[Text, Option(metavar="N", help="Decides every random draw.")] = None,
     actors: Actors = None,
     address: Address = None,
-    device: Device = None,
+    device: Annotated[Text, Option(metavar="cpu|cuda", help="Only cpu is implemented.")] = None,
     assignments: Assignments = None,
     as_json: Json = False,
     out: Annotated[Text, Option(metavar="DIR", help="Unset: a new folder in runs/.")] = None,
@@ -130,12 +129,10 @@ def demo(
 
 
 @app.command()
-def resume(
-    folder: RunDir, address: Address = None, device: Device = None, as_json: Json = False
-) -> None:
+def resume(folder: RunDir, address: Address = None, as_json: Json = False) -> None:
     """Finish an interrupted run."""
     with _resumable(folder):
-        result = p2prec.resume(folder, address=address, device=device, progress=p2prec.Bar())
+        result = p2prec.resume(folder, address=address, progress=p2prec.Bar())
     print(json.dumps(result.summary, indent=2) if as_json else display.result(result))
 
 
@@ -147,7 +144,6 @@ def sweep(
     data: Data = None,
     actors: Actors = None,
     address: Address = None,
-    device: Device = None,
     assignments: Assignments = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only estimate time and memory.")] = False,
     shard: Annotated[str, Option(metavar="I/N", help="Run part I of N, from 1.")] = "1/1",
@@ -179,7 +175,6 @@ def tune(
     data: Data = None,
     actors: Actors = None,
     address: Address = None,
-    device: Device = None,
     assignments: Assignments = None,
 ) -> int:
     """Choose settings without a look at test items."""

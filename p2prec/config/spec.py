@@ -187,13 +187,13 @@ class Spec(Settings):
         int | Literal["auto", "per-user"], BeforeValidator(_count_or_word), Incidental()
     ] = "auto"
     """Ray actors that host users: per-user, a number, or 0 for no Ray. auto is one per core, but
-    runs a sweep's cells side by side, and a light federated run or one on a GPU in one process."""
+    runs a sweep's cells side by side, and a light federated run in one process."""
 
     address: Annotated[str | None, Incidental()] = None
     """HOST:PORT of a Ray cluster to join. Unset: a private one starts on this machine."""
 
     device: Literal["cpu", "cuda"] = "cpu"
-    """cuda keeps the peers' state on an NVIDIA GPU. Results differ from the CPU's by rounding."""
+    """Only cpu is implemented."""
 
     data: DataSettings
     model: ModelChoice
@@ -224,6 +224,9 @@ class Spec(Settings):
             "A server gets too many messages to keep all. Set evaluation.message_rounds.": (
                 bool(evaluation.keep_messages and not evaluation.message_rounds)
                 and not self.protocol.peers_own_tables
+            ),
+            "device=cuda is not available: this version runs on the CPU only. Use --device cpu.": (
+                self.device == "cuda"
             ),
             f"attack.start is {attack.start}, but the attack ends with round "
             f"{min(attack.stop or self.rounds, self.rounds)}. Lower it.": (

@@ -19,6 +19,3 @@ class Clip(Defense):
 
     def filter(self, peer: Peer, inbox: Inbox) -> Inbox:
         return inbox.clip(self.limit, self.network)
-
-    def blockwise(self) -> bool:
-        return not (self.overrides(Clip.filter) or self.overrides(Clip.aggregate))

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from p2prec.interfaces import Defense, Gradient, Inbox, Peer
-from p2prec.messages.gradient import shrinkage
+from p2prec.messages.inbox import shrinkage
 
 
 class ClippedGossip(Defense):

@@ -1,11 +1,17 @@
 """UCSU: User-level Clipping with Sparsified Updating (Zheng et al. 2024, Algorithm 3)."""
 
+from __future__ import annotations
+
+import math
 from typing import Literal
 
+import numpy as np
 from pydantic import Field
 
 from p2prec.interfaces import Defense, Gradient, Inbox, Peer
-from p2prec.messages.gradient import largest
+from p2prec.late import torch
+from p2prec.messages.inbox import shrinkage
+from p2prec.store import ItemStore
 
 
 class UCSU(Defense):
@@ -61,21 +67,48 @@ class UCSU(Defense):
             inbox = inbox.clip_rows(self.limit)
         if not self.adaptive or self.adaptive_on == "applied":
             return inbox
-        return inbox.clip_rows_to_largest(self.received_share)
+        norms = inbox.row_norms()
+        filled = norms.numpy()[norms.numpy() > 0]
+        if not len(filled):
+            return inbox
+        limit = _largest(filled, _count(self.received_share, len(filled))).mean()
+        return inbox.scale_rows(shrinkage(norms, limit))
 
     def aggregate(self, peer: Peer, inbox: Inbox) -> Gradient:
         mean = inbox.mean()
-        choice = self.share, peer.items if self.share_of == "items" else 0, self.most_rows
         if self.keep_rest:
             bank = peer.table("bank")
             bank.add(mean)
-            rows = bank.held()[largest(bank.held_norms().numpy(), *choice)]
-            taken = Gradient(rows, bank.take(rows), mean.network)
+            norms = bank.held_norms().numpy()
+            chosen = self._chosen(norms, peer.items)
+            rows = bank.held()[chosen]
+            values = bank.take(rows)
         else:
             # A bank that is cleared every round holds this mean alone, and needs no table.
-            taken = mean.largest_rows(*choice)
-        levelled = self.adaptive and self.adaptive_on != "received"
-        return taken.clip_rows_to_mean() if levelled else taken
+            norms = ItemStore.of(mean.values).held_norms().numpy()
+            chosen = self._chosen(norms, peer.items)
+            rows = torch.from_numpy(mean.rows.numpy()[chosen])
+            values = torch.from_numpy(mean.values.numpy()[chosen])
+        if self.adaptive and self.adaptive_on != "received" and len(chosen):
+            taken = norms[chosen]
+            values *= shrinkage(torch.from_numpy(taken), taken.mean())[:, None]
+        return Gradient(rows, values, mean.network)
 
-    def blockwise(self) -> bool:
-        return not (self.keep_rest or self.overrides(UCSU.filter) or self.overrides(UCSU.aggregate))
+    def _chosen(self, norms: np.ndarray, items: int) -> np.ndarray:
+        """Positions of the rows to apply. Never an empty one, which would lower the mean norm."""
+        filled = norms[norms > 0]
+        if not len(filled):
+            return np.zeros(0, np.int64)
+        count = _count(self.share, items if self.share_of == "items" else len(filled))
+        return np.flatnonzero(norms >= _largest(filled, min(count, self.most_rows or count))[0])
+
+
+def _count(share: float, total: int) -> int:
+    # Rounded first, since 0.07 * 100 is a little over 7.
+    return max(math.ceil(round(share * total, 9)), 1)
+
+
+def _largest(norms: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` of the largest, the least of them first."""
+    rest = max(len(norms) - count, 0)
+    return np.partition(norms, rest)[rest:]

@@ -81,9 +81,9 @@ class Driver:
 
     def attempt(self) -> None:
         """From the last checkpoint to the end, unless an actor is lost."""
-        plan, spec, need = self.plan, self.plan.spec, self.plan.footprint
+        plan, spec = self.plan, self.plan.spec
         topology, evaluator = self._begin()
-        size = need.tables + need.state + need.gpu_state + need.held
+        size = plan.footprint.tables + plan.footprint.state + plan.footprint.held
         schedule = Schedule(spec.checkpoint.every, spec.rounds, size)
         self.progress.stage("")
         for round in range(len(self.records) + 1, spec.rounds + 1):
@@ -160,9 +160,8 @@ class Driver:
     def _note_engine(self, saved: Saved | None) -> None:
         unnamed = [{"version": UNNAMED_ENGINE, "first_round": 1}]
         self.engines = saved.driver.get("engines", unnamed) if saved else []
-        now = {"version": engine_version()} | ({"device": "cuda"} if self.plan.setup.on_gpu else {})
-        if not self.engines or self.engines[-1] | {"first_round": 0} != now | {"first_round": 0}:
-            self.engines.append(now | {"first_round": len(self.records) + 1})
+        if not self.engines or self.engines[-1]["version"] != engine_version():
+            self.engines.append({"version": engine_version(), "first_round": len(self.records) + 1})
 
     def _confirm_the_attack_wrecked_them(self) -> None:
         """Peers that break down without the attack too show a faulty run, and not a result."""

@@ -18,11 +18,9 @@ from p2prec.errors import InputError, Refusal
 from p2prec.experiment import roles
 from p2prec.neighbors.fixed import EdgeList
 from p2prec.precision import Precision
-from p2prec.protocol.chain import Chain
 from p2prec.protocol.population import Population
 from p2prec.protocol.setup import Attacker, Setup
 from p2prec.protocol.topology import Topology
-from p2prec.runtime import machine
 from p2prec.runtime.machine import Node
 from p2prec.runtime.placement import Footprint, Place, auto_actors, place
 from p2prec.version import engine_version
@@ -58,7 +56,6 @@ class Plan:
             table_precision=Precision[str(spec.storage.precision)],
             budget=(spec.storage.rows or 0) * spec.protocol.peers_own_tables,
             logged=roles.logged(spec, self.population),
-            on_gpu=spec.device == "cuda",
         )
 
     @cached_property
@@ -147,7 +144,7 @@ class Plan:
     @property
     def unspread(self) -> bool:
         """Whether the whole run stays in one process, because that is quickest."""
-        return self.spec.actors == "auto" and (self.footprint.light or self.setup.on_gpu)
+        return self.spec.actors == "auto" and self.footprint.light
 
     @property
     def needs_ray(self) -> bool:
@@ -164,8 +161,6 @@ class Plan:
         return peers if asked == "per-user" else min(asked, peers)
 
     def places(self, nodes: list[Node], actors: int) -> list[Place]:
-        if self.setup.on_gpu and self.spec.address is None:
-            nodes = [nodes[0]._replace(gpus=machine.gpus()), *nodes[1:]]
         return place(self.footprint, actors, nodes, self.spec.storage.memory_gb)
 
     def check_fit(self) -> list[Place]:
@@ -204,7 +199,7 @@ def make_plan(spec: Spec, data: Dataset) -> Plan:
     if not plan.parts[2].lengths[population.benign].any():
         raise InputError("No benign user has a test item. Raise data.test_share, or add data.")
     notes += [f"{name} is {value:.4g}." for name, value in plan.guarantees.items()]
-    notes += plan.topology().notes() + _remarks(plan) + _left_to_the_cpu(plan)
+    notes += plan.topology().notes() + _remarks(plan)
     return plan
 
 
@@ -268,15 +263,6 @@ def _remarks(plan: Plan) -> list[str]:
         item = plan.data.item_ids[target]
         remarks[f"Every benign user already has the target {item!r}, so ER leaves it out."] = True
     return [text for text, due in remarks.items() if due]
-
-
-def _left_to_the_cpu(plan: Plan) -> list[str]:
-    spec, slow = plan.spec, [] if plan.setup.model.piece else [*plan.spec.model.methods]
-    if spec.protocol.peers_own_tables:
-        chains = {label: Chain([defense]) for label, defense in spec.defense.methods.items()}
-        slow += [label for label, chain in chains.items() if chain.at_sender or not chain.blockwise]
-    text = f"The GPU gains little here, since the CPU runs {' and '.join(slow)} peer by peer."
-    return [text] if slow and plan.setup.on_gpu else []
 
 
 def _idle_settings(spec: Spec) -> list[str]:

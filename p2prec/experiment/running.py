@@ -23,7 +23,6 @@ from p2prec.experiment.progress import Progress
 from p2prec.results.folder import Damaged, RunFolder, checked, writing
 from p2prec.results.result import Result
 from p2prec.results.schemas import StoredSettings
-from p2prec.runtime import machine
 from p2prec.runtime.cluster import Cluster
 from p2prec.runtime.launch import open_cluster
 from p2prec.settings import Layer
@@ -33,12 +32,8 @@ log = logging.getLogger("p2prec")
 
 def cluster_for(plans: list[Plan]) -> AbstractContextManager[Cluster]:
     store, spec = max(plan.footprint.object_store() for plan in plans), plans[0].spec
-    on_gpu = [plan.setup.on_gpu for plan in plans]
-    # Only on a CPU do several run side by side.
-    in_turn = len(plans) == 1 or all(on_gpu)
-    use_ray = any(plan.needs_ray for plan in plans) if in_turn else spec.actors != 0
-    gpus = len(machine.gpus()) if any(on_gpu) and spec.address is None else 0
-    return open_cluster(use_ray, spec.address, store, gpus)
+    use_ray = plans[0].needs_ray if len(plans) == 1 else spec.actors != 0
+    return open_cluster(use_ray, spec.address, store)
 
 
 def start(
@@ -141,20 +136,17 @@ def _drive(
     plan: Plan, folder: RunFolder, joined: Cluster | None, progress: Progress, started: float
 ) -> None:
     with nullcontext(joined) if joined else cluster_for([plan]) as cluster:
-        if plan.unspread and plan.needs_ray and not plan.setup.on_gpu:
+        if plan.unspread and plan.needs_ray:
             side_by_side.run_one(plan, folder, cluster, progress, started)
         else:
             Driver(plan, folder, cluster, progress, started).finish()
 
 
 def _changed_settings(before: dict[str, Any], settings: Layer) -> list[str]:
-    """Both as written, so that a setting which a later release has added is in neither.
-
-    A run may move to another device, as it may to a later engine. Its `engines` say so.
-    """
+    """Both as written, so that a setting which a later release has added is in neither."""
     checked(StoredSettings, settings, Path("config.toml"))
     old, new = identity(before), identity(before | {"settings": settings})
-    keys = [key for key in old.differences(new) if not key.endswith(CODE) and key != "device"]
+    keys = [key for key in old.differences(new) if not key.endswith(CODE)]
     return [f"The setting {key} (it was {json.dumps(old.get(key, 'unset'))})" for key in keys]
 
 

@@ -21,7 +21,7 @@ from p2prec.results.folder import RunFolder
 from p2prec.runtime.cluster import Actor, Cluster, PartyLost, Pending, Pool
 from p2prec.runtime.launch import open_pool
 from p2prec.runtime.machine import Node
-from p2prec.runtime.placement import Site, places_for_whole_runs
+from p2prec.runtime.placement import places_for_whole_runs
 
 log = logging.getLogger("p2prec")
 
@@ -36,7 +36,7 @@ def at_once(plans: list[Plan], nodes: list[Node]) -> list[int]:
     """
     half, counts = sum(node.cores for node in nodes) / 2, []
     for plan in plans:
-        need, auto = plan.footprint, plan.spec.actors == "auto" and not plan.setup.on_gpu
+        need, auto = plan.footprint, plan.spec.actors == "auto"
         count = places_for_whole_runs(need, nodes, plan.spec.storage.memory_gb) if auto else 0
         counts.append(count if need.light or count > half else 0)
     whole = [place for place, count in enumerate(counts) if count]
@@ -99,7 +99,7 @@ def drive(
                 with pool.hire(*need) as (cluster, node):
                     cluster.clear(plan.spec.plugins)
                     job = Job(alone, node, warm_up, perf_counter() - started, home.unsaved_losses)
-                    worker = cluster.start(Site(0), "Run", Worker, job)
+                    worker = cluster.start(0, "Run", Worker, job)
                     failure = yield from home.serve(worker, cluster)
                 break
             except PartyLost as lost:

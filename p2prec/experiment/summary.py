@@ -74,7 +74,6 @@ def write_results(
         "items": data.items,
         "interactions": data.interactions,
         "topology": spec.topology,
-        "device": spec.device,
         **method_names(plan),
         "seed": spec.seed,
         "rounds": spec.rounds,

@@ -34,7 +34,7 @@ def _name(plan: Plan) -> str | None:
     # A defense's losses act in the warm-up, and fake accounts are the attack's.
     if chain.losses or chain.user_losses or len(plan.population) > plan.data.users:
         return None
-    if not (spec.protocol.peers_own_tables and spec.training.warmup) or plan.setup.on_gpu:
+    if not (spec.protocol.peers_own_tables and spec.training.warmup):
         return None
     settings = plan.identity().items()
     return Identity({k: v for k, v in settings if k.partition(".")[0] not in _AFTERWARDS}).key

@@ -26,7 +26,6 @@ from p2prec.protocol.party import Party
 from p2prec.protocol.topology import Topology
 from p2prec.runtime.cluster import Actor, InProcess, ObjectStore
 from p2prec.runtime.machine import Node
-from p2prec.runtime.placement import Site
 
 log = logging.getLogger("p2prec")
 
@@ -156,9 +155,9 @@ class _Alone(InProcess):
         return 1
 
     def start[R](
-        self, site: Site, title: str, party: Callable[..., R], /, *args: Any, **_: Any
+        self, node: int, title: str, party: Callable[..., R], /, *args: Any, **_: Any
     ) -> Actor[R]:
-        actor = super().start(site, title, party, *args)
+        actor = super().start(node, title, party, *args)
         # As in any actor, the collector need not visit the peers again.
         gc.freeze()
         return actor

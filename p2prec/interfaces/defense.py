@@ -70,10 +70,3 @@ class Defense(Method):
     def aggregate(self, peer: Peer, inbox: Inbox) -> Gradient:
         """As receiver: turn what is left into one update. At most one defense in a chain may."""
         return inbox.mean()
-
-    def blockwise(self) -> bool:
-        """Whether `filter` and `aggregate` use only what `gpu.inboxes` has, and `peer.items`.
-
-        On a GPU they are then called once for many receivers.
-        """
-        return False

@@ -18,9 +18,6 @@ from p2prec.messages.gradient import as_array
 MOST_WEIGHTS = 50_000_000
 """In a built-in model's network. It is checked before any is made."""
 
-PIECE = 32
-"""Positives in one of `Pieces`, unless the model reads them in order."""
-
 
 def refuse_huge_network(weights: int, settings: str) -> None:
     if weights > MOST_WEIGHTS:
@@ -97,25 +94,6 @@ class Local(NamedTuple):
     """(touched, dim): the vectors of `Pairs.rows`."""
 
 
-class Pieces(NamedTuple):
-    """Equally long parts of many peers' histories, as a GPU takes them."""
-
-    users: torch.Tensor
-    """(pieces, dim)."""
-
-    networks: torch.Tensor
-    """(pieces, weights)."""
-
-    items: torch.Tensor
-    """(pieces, length, 1 + negatives, dim): the vectors of each positive and of its negatives."""
-
-    real: torch.Tensor
-    """(pieces, length): false for the fillers at the start of a short one."""
-
-    keys: torch.Tensor
-    """(pieces,): of a sequence model's dropout."""
-
-
 class Model(Method):
     """Define `score`, and `initial_network` if there are weights. Autograd does the rest."""
 
@@ -177,36 +155,6 @@ class Model(Method):
     def block_form(self) -> tuple[np.ndarray, bool] | None:
         """Its widths and whether its loss is pointwise, if `kernels.block_steps` can train it."""
         return None
-
-    @property
-    def piece(self) -> int:
-        """The length of `Pieces`; 0 if `piece_losses` is not its loss, so that a GPU cannot help.
-
-        A sequence model gets one piece of each history, the latest. Others get all.
-        """
-        return PIECE if self.trains_as(Model) else 0
-
-    def piece_losses(self, pieces: Pieces) -> torch.Tensor:
-        """(pieces, any). `loss` is the sum of a peer's, divided by its `examples`."""
-        scores = torch.vmap(self.score)(pieces.users, pieces.networks, pieces.items.flatten(1, 2))
-        return self.losses_of_each(scores.view(pieces.items.shape[:3]), pieces.real)
-
-    def losses_of_each(self, scores: torch.Tensor, real: torch.Tensor) -> torch.Tensor:
-        """`loss_of_logits` for each positive alone. Its logit comes before its negatives'."""
-        each = scores.flatten(0, 1)[:, None]
-        return torch.vmap(self.loss_of_logits)(each[..., :1], each[..., 1:]).view_as(real) * real
-
-    def encode_pieces(
-        self, users: torch.Tensor, networks: torch.Tensor, latest: torch.Tensor, real: torch.Tensor
-    ) -> torch.Tensor:
-        """`encode` for many peers. A sequence model gets the vectors of a piece of each history."""
-        return users
-
-    def trains_as(self, other: type[Model]) -> bool:
-        """Whether all but its `score` and its weights are as in `other`."""
-        hooks: list[Callable] = [other.encode, other.loss, other.loss_of_logits, other.examples]
-        hooks += [other.gradient, other.rank_scores]
-        return self.sequential == other.sequential and not any(map(self.overrides, hooks))
 
     @cached_property
     def layout(self) -> dict[str, tuple[int, ...]]:

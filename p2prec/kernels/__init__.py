@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from p2prec.kernels import contrastive as contrastive
     from p2prec.kernels import dropout as dropout
     from p2prec.kernels import fan_in as fan_in
-    from p2prec.kernels import gpu as gpu
     from p2prec.kernels import kmeans as kmeans
     from p2prec.kernels import laplace as laplace
     from p2prec.kernels import mf as mf

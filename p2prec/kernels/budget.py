@@ -16,9 +16,7 @@ from p2prec.kernels.tables import step_row
 PINNED = np.float32(np.inf)
 """The `change` of a row that is never given up."""
 
-LARGEST = np.float32(3e38)
-"""The highest `change` of any other."""
-
+_LARGEST = np.float32(3e38)
 _AHEAD = 8
 
 
@@ -36,7 +34,7 @@ def overlay(
 @inline
 def _ranked(change: Any) -> Any:
     """NaN and infinity rank highest, so that a broken row stays and shows."""
-    return change if change < LARGEST else LARGEST
+    return change if change < _LARGEST else _LARGEST
 
 
 @kernel

@@ -5,7 +5,6 @@ import math
 import numpy as np
 import torch
 
-from p2prec.kernels import gpu
 from p2prec.kernels.draws import draw_mask
 from p2prec.kernels.simd import LANES, kernel, splat, store, where_bits
 
@@ -16,14 +15,6 @@ def masks(key: int, rate: float, *shape: int) -> torch.Tensor:
     out = np.empty(size + LANES, np.float32)
     _fill(out, key, 1 - rate)
     return torch.from_numpy(out[:size].reshape(shape))
-
-
-def masks_at(keys: torch.Tensor, rate: float, size: int, at: torch.Tensor) -> torch.Tensor:
-    """For each key, the entries `at` of a flat `masks` of `size` entries. On any device."""
-    bits = keys.new_empty(len(keys), -(-size // LANES), dtype=torch.int32)
-    gpu.keep_bits(-(-bits.shape[1] // 128), len(keys), bits, keys, 1 - rate)
-    kept = bits.gather(1, at.flatten(1) // LANES).view_as(at) >> at % LANES & 1
-    return kept * (1 / (1 - rate))
 
 
 @kernel

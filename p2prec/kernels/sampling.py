@@ -74,24 +74,3 @@ def index(
     for i in range(len(both)):
         both[i] = places[i]
     return rows, first, rest.reshape(negatives.shape)
-
-
-@kernel
-def pairs_of_each(
-    histories: np.ndarray,
-    spans: np.ndarray,
-    keys: np.ndarray,
-    items: int,
-    per_positive: int,
-    firsts: np.ndarray,
-    entries: np.ndarray,
-    lengths: np.ndarray,
-) -> None:
-    """From each peer's first entry on: its positives and negatives, and under them their places."""
-    for i in range(len(keys)):
-        history = histories[spans[i, 0] : spans[i, 1]]
-        drawn = negatives(history, items, per_positive, keys[i], np.bool_(False))
-        rows, places = distinct_items(np.concatenate((history, drawn.reshape(-1))))
-        lengths[i] = len(rows)
-        for j in range(len(places)):
-            entries[0, firsts[i] + j], entries[1, firsts[i] + j] = rows[places[j]], places[j]

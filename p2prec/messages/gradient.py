@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -54,19 +53,6 @@ class Gradient:
         """The Euclidean norm of the item gradient."""
         return float(self.values.norm())
 
-    def largest_rows(self, share: float, of: int = 0, most: int = 0) -> Gradient:
-        """Only the rows that `largest` picks by their norms."""
-        rows, values, _ = self.arrays()
-        chosen = largest(kernels.tables.row_norms(values), share, of, most)
-        kept = torch.from_numpy(rows[chosen]), torch.from_numpy(values[chosen])
-        return Gradient(*kept, self.network)
-
-    def clip_rows_to_mean(self) -> Gradient:
-        """Shrink each row whose norm is above their mean down to it."""
-        norms = kernels.tables.row_norms(as_array(self.values, np.float32))
-        by = shrinkage(torch.from_numpy(norms), norms.mean() if len(norms) else 0)
-        return Gradient(self.rows, self.values * by[:, None], self.network)
-
     def finite(self) -> bool:
         return all(np.isfinite(part).all() for part in self.arrays()[1:])
 
@@ -102,38 +88,6 @@ class Gradient:
             as_array(self.values, np.float32),
             as_array(self.network, np.float32),
         )
-
-
-def share_of(share: float, total: Any) -> Any:
-    """Rounded up, and at least 1. `total` is a number, or a tensor of them in float64."""
-    # A little is taken off, since 0.07 * 100 is a little over 7.
-    count = -((5e-10 - share * total) // 1)
-    return count + (count < 1)
-
-
-def top(norms: np.ndarray, count: float) -> np.ndarray:
-    """Up to `count` of the largest, the least of them first."""
-    rest = max(len(norms) - int(count), 0)
-    return np.partition(norms, rest)[rest:]
-
-
-def largest(norms: np.ndarray, share: float, of: int = 0, most: int = 0) -> np.ndarray:
-    """Positions of the largest `share` of those above zero, and of any that tie with them.
-
-    With `of`, it is a share of that number. With `most`, it is lowered to so many.
-    """
-    if not len(filled := norms[norms > 0]):
-        return np.zeros(0, np.int64)
-    count = share_of(share, of or len(filled))
-    return np.flatnonzero(norms >= top(filled, min(count, most or count))[0])
-
-
-def shrinkage(norms: torch.Tensor, limit: float) -> torch.Tensor:
-    """min(1, limit / norm): the factors that clip vectors of these norms."""
-    if limit < 0:
-        raise ValueError(f"A clipping limit cannot be negative; got {limit}.")
-    bound = np.float32(limit)
-    return torch.from_numpy(bound / np.maximum(norms.numpy(), max(bound, np.float32(1e-30))))
 
 
 def as_array(tensor: torch.Tensor, dtype: type) -> np.ndarray:

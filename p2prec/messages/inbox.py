@@ -11,7 +11,7 @@ import numpy as np
 from p2prec import kernels
 from p2prec.late import torch
 from p2prec.messages.bundle import Messages
-from p2prec.messages.gradient import Gradient, as_array, share_of, shrinkage, top
+from p2prec.messages.gradient import Gradient, as_array
 
 _SMALL_CATALOGUE = 2048
 _NO_SCALES = np.zeros(0, np.float32)
@@ -223,13 +223,6 @@ class Inbox:
         """Shrink each row whose norm is above `limit` down to it."""
         return self.scale_rows(shrinkage(self.row_norms(), limit))
 
-    def clip_rows_to_largest(self, share: float) -> Inbox:
-        """`clip_rows` at the mean norm of the largest `share` of the rows that are not zero."""
-        norms = self.row_norms()
-        if not len(filled := norms.numpy()[norms.numpy() > 0]):
-            return self
-        return self.scale_rows(shrinkage(norms, top(filled, share_of(share, len(filled))).mean()))
-
     def clip_networks(self, limit: float) -> Inbox:
         """Shrink each network gradient whose norm is above `limit` down to it."""
         factors = shrinkage(self.network_norms(), limit).numpy()
@@ -334,6 +327,14 @@ class Inbox:
         )
         owners = np.arange(len(self), dtype=np.int32)
         return np.array([0, len(self)]), where, self._network_scales, owners, self._all.kind
+
+
+def shrinkage(norms: torch.Tensor, limit: float) -> torch.Tensor:
+    """min(1, limit / norm): the factors that clip vectors of these norms."""
+    if limit < 0:
+        raise ValueError(f"A clipping limit cannot be negative; got {limit}.")
+    bound = np.float32(limit)
+    return torch.from_numpy(bound / np.maximum(norms.numpy(), max(bound, np.float32(1e-30))))
 
 
 def _slots(count: int, wanted: np.ndarray) -> np.ndarray:

@@ -6,7 +6,6 @@ from pydantic import Field
 
 from p2prec import kernels
 from p2prec.interfaces import Local, Model, Pairs
-from p2prec.interfaces.model import PIECE
 from p2prec.late import torch
 
 
@@ -40,10 +39,6 @@ class MF(Model):
             local.user, local.items, pairs.positives, pairs.negatives, masks, pointwise
         )
         return Local(user, local.network, items)
-
-    @property
-    def piece(self) -> int:
-        return PIECE if self.trains_as(MF) and not self.dropout else 0
 
     def _masks(self, pairs: Pairs, key: int) -> torch.Tensor:
         return kernels.dropout.masks(key, self.dropout, *pairs.negatives.shape, 3, self.dim)

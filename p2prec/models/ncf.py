@@ -11,7 +11,7 @@ from pydantic import Field, PositiveInt, model_validator
 
 from p2prec import kernels
 from p2prec.interfaces import Local, Model, Pairs
-from p2prec.interfaces.model import PIECE, refuse_huge_network
+from p2prec.interfaces.model import refuse_huge_network
 from p2prec.late import torch
 from p2prec.messages.gradient import as_array
 
@@ -69,10 +69,6 @@ class NCF(Model):
         if self._widths is None or self.overrides(NCF.gradient):
             return None
         return self._widths, self.loss_type == "cross-entropy"
-
-    @property
-    def piece(self) -> int:
-        return PIECE if self.trains_as(NCF) else 0
 
     @cached_property
     def _widths(self) -> np.ndarray | None:

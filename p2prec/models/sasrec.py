@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from p2prec import kernels
 from p2prec.interfaces import Local, Model, Pairs
-from p2prec.interfaces.model import Pieces, refuse_huge_network
+from p2prec.interfaces.model import refuse_huge_network
 from p2prec.late import torch
 
 
@@ -82,70 +82,20 @@ class SASRec(Model):
             # With nothing to predict from, fall back on the one item as its own context.
             return super().loss(local, pairs, key)
         read = local.items.index_select(0, pairs.history[-steps - 1 : -1])
-        masks = None
-        if key is not None and self.dropout:
-            masks = kernels.dropout.masks(key, self.dropout, self._sites, steps, self.dim)
-        states = self._states(local.network, read, masks)
+        states = self._states(local.network, read, key)
         choices = torch.cat([pairs.positives[:, None], pairs.negatives], dim=1)
         choices = choices.view(-1, count, choices.shape[1])[:, -steps:]
         vectors = local.items.index_select(0, choices.flatten()).view(*choices.shape, -1)
         scores = (vectors * states[:, None]).sum(-1)
         return self.loss_of_logits(scores[..., :1], scores[..., 1:])
 
-    @property
-    def piece(self) -> int:
-        return self.length + 1 if self.trains_as(SASRec) and self.computes_as(SASRec) else 0
-
-    def piece_losses(self, pieces: Pieces) -> torch.Tensor:
-        read, real, masks = pieces.items[:, :-1, 0], pieces.real[:, :-1], None
-        if self.dropout:
-            # The same masks as in `loss`, whose shape follows the number of real steps.
-            steps = real.sum(dim=1)[:, None, None]
-            step = (torch.arange(self.length) - (self.length - steps)).clamp(min=0)
-            rows = torch.arange(self._sites)[:, None] * steps + step
-            at, size = rows[..., None] * self.dim + torch.arange(self.dim), rows[0].numel()
-            masks = kernels.dropout.masks_at(pieces.keys, self.dropout, size * self.dim, at)
-        states = self._states_of_each(pieces.networks, read, masks, real)
-        return self.losses_of_each((pieces.items[:, 1:] * states[:, :, None]).sum(-1), real)
-
-    def encode_pieces(
-        self, users: torch.Tensor, networks: torch.Tensor, latest: torch.Tensor, real: torch.Tensor
-    ) -> torch.Tensor:
-        return (
-            self._states_of_each(networks, latest[:, 1:], None, real[:, 1:])[:, -1] * real[:, -1:]
-        )
-
-    def _states_of_each(
-        self,
-        networks: torch.Tensor,
-        read: torch.Tensor,
-        masks: torch.Tensor | None,
-        real: torch.Tensor,
-    ) -> torch.Tensor:
-        steps, attention = torch.arange(self.length), torch.nn.attention
-        seen = (steps[:, None] > steps) & real[:, None] | (steps[:, None] == steps)
-        # The other forms of attention add their gradients in no fixed order.
-        with attention.sdpa_kernel(attention.SDPBackend.MATH):
-            each = torch.vmap(self._states, (0, 0, None if masks is None else 0, 0))
-            return each(networks, read, masks, seen)
-
-    @property
-    def _sites(self) -> int:
-        """Of norms, and of dropout."""
-        return 2 * self.blocks + 1
-
-    def _states(
-        self,
-        network: torch.Tensor,
-        read: torch.Tensor,
-        masks: torch.Tensor | None,
-        seen: torch.Tensor | None = None,
-    ) -> torch.Tensor:
-        """(steps, dim): the user after each of the item vectors in `read`.
-
-        A step attends to those that it has `seen`: by default, itself and all before it.
-        """
+    def _states(self, network: torch.Tensor, read: torch.Tensor, key: int | None) -> torch.Tensor:
+        """(steps, dim): the user after each of the item vectors in `read`."""
         weights, steps, functional = self.unpack(network), len(read), torch.nn.functional
+        sites = 2 * self.blocks + 1
+        masks = None
+        if key is not None and self.dropout:
+            masks = kernels.dropout.masks(key, self.dropout, sites, steps, self.dim)
 
         def parts(name: str) -> tuple[torch.Tensor, torch.Tensor]:
             return weights[f"{name}.weight"], weights[f"{name}.bias"]
@@ -160,11 +110,9 @@ class SASRec(Model):
         for block in range(self.blocks):
             projected = functional.linear(norm(hidden, 2 * block), *parts(f"{block}.attend"))
             query, keys, values = projected.view(1, steps, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
-            attended = functional.scaled_dot_product_attention(
-                query, keys, values, seen, is_causal=seen is None
-            )
+            attended = functional.scaled_dot_product_attention(query, keys, values, is_causal=True)
             hidden = hidden + dropped(attended.transpose(1, 2).reshape(steps, -1), 2 * block)
             inner = functional.linear(norm(hidden, 2 * block + 1), *parts(f"{block}.inner")).relu()
             outer = functional.linear(inner, *parts(f"{block}.outer"))
             hidden = hidden + dropped(outer, 2 * block + 1)
-        return norm(hidden, self._sites - 1)
+        return norm(hidden, sites - 1)

@@ -1,49 +1,126 @@
-"""A quicker way through a round, for many peers at once. This one takes nobody.
+"""A quicker way through a round for ordinary peers: many in one kernel call, with the same bits.
 
-Each step does what it can, and returns the peers that must go one by one through `Learner`.
+It takes the default model on whole tables with plain steps, at each peer where no hook would run.
+Everyone else goes one by one through `Learner`, which the tests hold this to.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
-from p2prec.interfaces import Gradient
-from p2prec.late import torch
-from p2prec.messages.bundle import Bundle, Messages
+from p2prec import kernels
+from p2prec.messages.bundle import Messages, Outbox
+from p2prec.precision import Precision
 from p2prec.protocol.learner import Learner
+from p2prec.protocol.parameters import Start
+from p2prec.protocol.setup import Setup
 
 
 class Block:
-    def warm_up(self, ids: list[int]) -> list[int]:
-        return ids
+    @classmethod
+    def of(cls, setup: Setup, start: Start, learners: dict[int, Learner]) -> Block | None:
+        training, form = setup.training, setup.model.block_form
+        plain = training.table_optimizer == "sgd" and not training.weight_decay
+        usual = training.own_gradient and setup.transport.rows == "touched" and not setup.budget
+        return cls(setup, start, learners, *form) if form and plain and usual else None
 
-    def send(self, ids: list[int], round: int) -> list[int]:
-        return ids
+    def __init__(
+        self,
+        setup: Setup,
+        start: Start,
+        learners: dict[int, Learner],
+        widths: np.ndarray,
+        pointwise: bool,
+    ) -> None:
+        self._setup, self._like, self._widths, self._pointwise = (
+            setup,
+            start.stored,
+            widths,
+            pointwise,
+        )
+        # A peer with no item, or with all, has no pairs to train on.
+        self.learners = {id: it for id, it in learners.items() if 0 < len(it.history) < setup.items}
+        self._place = {id: place for place, id in enumerate(self.learners)}
+        self._peers = np.array([*map(_row, self.learners.values())], np.int64).reshape(-1, 10)
+        longest = int(self._peers[:, kernels.block_steps.LENGTH].max(initial=0))
+        rows, zeros = (
+            min(longest * (1 + setup.training.negatives), setup.items),
+            Precision.float32.zeros,
+        )
+        work = kernels.ncf.workspace_for(widths, rows, len(start.network))
+        vectors, self._sums = zeros(rows, setup.model.dim), zeros(*start.stored.shape)
+        self._scratch = work, vectors, self._sums, zeros(len(start.network))
 
-    def gradients(self, learner: Learner) -> tuple[Gradient, torch.Tensor]:
-        """Of an honest local pass, which `send` may have computed for it."""
-        return learner.gradients(learner.pairs(learner.history), learner.user.tensor)
+    def warm_up(self, ids: list[int]) -> None:
+        training, rounds = self._setup.training, range(1 - self._setup.training.warmup, 1)
+        sizes = training.table_step, training.network_step
+        with self._stepping(ids, 0) as which:
+            for id, place in zip(ids, which, strict=True):
+                keys = np.array([self.learners[id].negatives_key(r) for r in rounds], np.int64)
+                kernels.block_steps.warm_up(self._peers[place], keys, *self._pass(0), *sizes)
 
-    def unsent_bundles(self) -> list[Bundle]:
-        """The headers of messages whose content `send` has kept, since no other host wants it."""
-        return []
+    def send(self, ids: list[int], round: int, outbox: Outbox) -> None:
+        keys = np.array([self.learners[id].negatives_key(round) for id in ids], np.int64)
+        with self._stepping(ids, round) as which:
+            done = 0
+            while done < len(ids):
+                outbox.flush()
+                rest = self._peers, which[done:], keys[done:], *self._pass(round), outbox.space()
+                for length, *squares in kernels.block_steps.send(*rest).tolist():
+                    learner, done = self.learners[ids[done]], done + 1
+                    if not outbox.enter(learner.id, learner.examples, int(length), *squares):
+                        learner.break_down(self._setup.model, "its message holds NaN or infinity.")
 
     def receive(
-        self, ids: np.ndarray, round: int, spans: np.ndarray, arriving: np.ndarray, mail: Messages
-    ) -> tuple[np.ndarray, Messages]:
-        """By peer, `spans` has where its part of `arriving` starts and ends, and its own message.
+        self,
+        ids: list[int],
+        round: int,
+        spans: np.ndarray,
+        arriving: np.ndarray,
+        everyone: Messages,
+    ) -> None:
+        """A peer's span is its part of `arriving`, which is not empty, and its own message."""
+        training, schedule = self._setup.training, self._setup.schedule(round)
+        messages = (
+            everyone.rows_at,
+            everyone.values_at,
+            everyone.lengths,
+            everyone.network_at,
+            everyone.kind,
+        )
+        sizes = training.table_step * schedule, training.network_step * schedule
+        with self._stepping(ids, round) as which:
+            given = spans, arriving, messages, self._like, self._scratch[2:]
+            kernels.block_steps.receive(self._peers, which, *given, *sizes)
 
-        It also returns `mail`, with all content that the others need.
-        """
-        return ids, mail
+    def _pass(self, round: int) -> tuple:
+        training = self._setup.training
+        size = training.user_step * self._setup.schedule(round)
+        return self._like, (training.negatives, size, self._pointwise), self._widths, self._scratch
 
-    def finish(self, round: int) -> None:
-        """Complete the steps that `receive` has begun."""
+    @contextmanager
+    def _stepping(self, ids: list[int], round: int) -> Iterator[np.ndarray]:
+        """Lends the kernels these learners' counts of steps, and reports who has diverged."""
+        blocks, learners = kernels.block_steps, [self.learners[id].enter(round) for id in ids]
+        which = np.array([self._place[id] for id in ids], np.int64)
+        sound, lent = blocks.USER_SOUND | blocks.SHARED_SOUND, slice(blocks.NETWORK_STEPS, None)
+        if ids:
+            self._peers[which, lent] = [
+                (it.parameters.network.steps, it.user.steps, sound) for it in learners
+            ]
+        yield which
+        for learner, counts in zip(learners, self._peers[which, lent].tolist(), strict=True):
+            learner.parameters.network.steps, learner.user.steps, left = counts
+            if left != sound:
+                learner.diverged(user=not left & blocks.USER_SOUND)
 
-    def scores(
-        self, ids: np.ndarray, seen: list[np.ndarray], round: int
-    ) -> Iterable[np.ndarray | None]:
-        """Each one's scores of every item, given the history that it has `seen`; or None."""
-        return [None] * len(ids)
+
+def _row(learner: Learner) -> list[int]:
+    """In the order of the columns in `kernels.block_steps`."""
+    table, network, user = learner.parameters.table, learner.parameters.network, learner.user
+    arrays = table.state(), network.values, network.moments, user.values, user.moments
+    addresses = [array.ctypes.data for array in (*arrays, learner.history.numpy())]
+    return [*addresses, len(learner.history), 0, 0, 0]

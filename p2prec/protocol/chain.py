@@ -27,8 +27,6 @@ class Chain:
         self.filters, self.aggregators = having(Defense.filter), having(Defense.aggregate)
         self.at_sender = bool(self.losses or self.user_losses or self.transforms)
         self.at_receiver = bool(self.gates or self.filters or self.aggregators)
-        hooked = (defense for _, defense in self.filters + self.aggregators)
-        self.blockwise = not self.gates and all(defense.blockwise() for defense in hooked)
 
     def add_losses(self, learner: Learner, own: Gradient) -> Gradient:
         for slot, defense in self.losses:

@@ -14,21 +14,18 @@ from p2prec.interfaces import Defense, Gradient, Inbox, Method, NeighborRule
 from p2prec.interfaces.method import Hook
 from p2prec.late import torch
 from p2prec.messages.bundle import Bundle
-from p2prec.protocol import gpu
-from p2prec.protocol.compiled_block import CompiledBlock
+from p2prec.protocol.block import Block
 from p2prec.protocol.coordinator import Coordinator, Signatures, in_id_order
 from p2prec.protocol.host import Host
 from p2prec.protocol.inbox_log import log_inbox
 from p2prec.protocol.learner import Learner
-from p2prec.protocol.parameters import Trained
 from p2prec.protocol.setup import Attacker, Setup
 from p2prec.protocol.topology import Topology, bundles_for
 from p2prec.protocol.transport import Routes
 from p2prec.receipts import Links, Receipts
 from p2prec.runtime.cluster import ObjectStore, Ref
-from p2prec.runtime.placement import Footprint, Place, Site
+from p2prec.runtime.placement import Footprint, Place
 from p2prec.settings import Choice, Layer
-from p2prec.store import Allocator
 
 
 class NeighborChoice(Choice[NeighborRule]):
@@ -126,12 +123,12 @@ class Exchange(Topology[NeighborChoice, "PeerHost"]):
     def _start_actors(self) -> None:
         own, start = self.settings, self.cluster.start
         self.hosts = [
-            start(place.site, "Users", PeerHost, own, *self.host_arguments(host))
+            start(place.node, "Users", PeerHost, own, *self.host_arguments(host))
             for host, place in enumerate(self.places)
         ]
         search = own.count, own.spares, own.refresh_every, own.compared, self.population.edges
         self.coordinator = start(
-            Site(self.places[0].node), "Coordinator", Coordinator, self.setup, *search
+            self.places[0].node, "Coordinator", Coordinator, self.setup, *search
         )
 
     def begin(self, restored: bool) -> None:
@@ -165,26 +162,13 @@ class Exchange(Topology[NeighborChoice, "PeerHost"]):
         row = setup.model.dim * setup.table_precision.bytes
         own = sum(map(len, self.population.histories))
         budgeted = (setup.peers * tables * setup.budget + own) * (row + 12) if setup.budget else 0
-        need = Footprint(
+        return Footprint(
             tables=0 if setup.budget else setup.peers * tables * setup.items * row,
             budgeted=budgeted,
             state=budgeted + setup.peers * (private + 3 * network + moments + edges),
             messages=setup.peers * message,
             held=setup.transport.delay * setup.peers * message,
             per_actor=32 * values,
-        )
-        if not setup.on_gpu:
-            return need
-        # A defense's own tables stay with its hooks.
-        whole, kept = (
-            need.tables / tables,
-            budgeted / tables + setup.peers * (3 * network + moments),
-        )
-        return need._replace(
-            tables=need.tables - whole,
-            state=need.state - kept,
-            gpu_state=whole + kept,
-            gpu_work=gpu.sizes.between_peers(setup, self.population.histories, need.messages),
         )
 
 
@@ -203,22 +187,28 @@ class PeerHost(Host):
         super().__init__(objects, setup, place, members, attacker)
         self._settings = settings
         self._order: np.ndarray | None = None
-        self._listed: np.ndarray | None = None
-        if place.gpu:
-            self.block = gpu.block.GpuBlock(self, self._on_gpu)
-        else:
-            self.block = CompiledBlock.of(self)
+        self._block = Block.of(setup, self.start, self.learners)
 
-    def _keep(
-        self, place: Place, histories: dict[int, np.ndarray], allocator: Allocator
-    ) -> Callable[[int], Trained]:
-        if not place.gpu:
-            return super()._keep(place, histories, allocator)
-        self._on_gpu = gpu.peers.GpuPeers(self.setup, self.start, histories)
-        return self._on_gpu.lend
+    def _ordinary(self, ids: list[int], round: int) -> tuple[list[int], list[int]]:
+        """Those who can train in a block, and the others."""
+        able = self._block.learners if self._block else ()
+        quick = [
+            id
+            for id in ids
+            if id in able and not (self.chains[id].at_sender or self.hostile(id, round))
+        ]
+        return quick, sorted({*ids} - {*quick})
+
+    def send_in_blocks(self, round: int, senders: list[int]) -> list[int]:
+        quick, others = self._ordinary(senders, round)
+        if self._block:
+            self._block.send(quick, round, self.outbox)
+        return others
 
     def warm_up(self) -> None:
-        others = self.block.warm_up([*self.learners])
+        quick, others = self._ordinary([*self.learners], 0)
+        if self._block:
+            self._block.warm_up(quick)
         for learner in (self.learners[id] for id in others):
             for round in range(1 - self.setup.training.warmup, 1):
                 with learner.enter(round).excused():
@@ -263,35 +253,39 @@ class PeerHost(Host):
         if chain.gates and not self.hostile(learner.id, learner.round):
             senders = torch.from_numpy(candidates.astype(np.int64))
             candidates = candidates[chain.accepted(learner, senders, own)]
-        learner.neighbors, self._listed = candidates[: self._settings.count], None
+        learner.neighbors = candidates[: self._settings.count]
 
     def listed(self) -> np.ndarray:
         """(edges, 2): each peer here, and a sender in its list."""
-        if self._listed is None:
-            # In order, which makes each round's sorting quick.
-            lists = {id: np.sort(learner.neighbors) for id, learner in self.learners.items()}
-            self._listed = _edges(lists)
-        return self._listed
+        return _edges({id: learner.neighbors for id, learner in self.learners.items()})
 
     def receive(
         self, round: int, bundles: list[Ref[Bundle]], watched: np.ndarray | None
     ) -> Receipts:
         """Each peer that is online reads its inbox, defends, and steps."""
         listed, online = self.listed(), self.ids[self.setup.online(self.ids, round)]
-        fresh = [*self.block.unsent_bundles(), *self.objects.get(bundles)]
         messages, arriving, links = self.transport.deliver(
-            round, fresh, listed, self._settings.accept_unlisted, self.receipts.counts
+            round,
+            self.objects.get(bundles),
+            listed,
+            self._settings.accept_unlisted,
+            self.receipts.counts,
         )
         self._report_lists(online)
         if self._order is None:
             self._order = kernels.ordering.cache_order(self.ids, listed)
         bounds = np.searchsorted(links.receivers, np.arange(self.setup.peers + 1))
-        sent = messages.broadcast_of(self.setup.peers, messages.starts[len(fresh)])
+        sent = messages.broadcast_of(self.setup.peers, messages.starts[len(bundles)])
         order = self._order[np.isin(self._order, online)]
-        spans = np.column_stack([bounds[:-1], bounds[1:], sent])
-        order, messages = self.block.receive(order, round, spans, arriving, messages)
+        if self._block:
+            quick = self._ordinary(order[bounds[order + 1] > bounds[order]].tolist(), round)[0]
+            logged = self.setup.logged[0]
+            quick = [id for id in quick if not (self.chains[id].at_receiver or id in logged)]
+            spans = np.column_stack([bounds[:-1], bounds[1:], sent])[quick]
+            self._block.receive(quick, round, spans, arriving, messages)
+            order = order[~np.isin(order, quick)]
         for id in order.tolist():
-            learner, span = self.learners[id].enter(round), slice(bounds[id], bounds[id + 1])
+            learner, span = self.learners[id], slice(bounds[id], bounds[id + 1])
             inbox = Inbox.of(messages, arriving[span])
             if id in self.unsent:
                 # Rounded like one that is read back from a bundle, so that both give one result.
@@ -313,7 +307,6 @@ class PeerHost(Host):
         if watched is not None and not self.receipts.has_suspicions:
             links = links.condensed(watched, self.setup.defenders)
         self.receipts.add_links(links)
-        self.block.finish(round)
         return self.receipts.take()
 
     def _report_lists(self, online: np.ndarray) -> None:

@@ -8,7 +8,6 @@ from pydantic import Field
 
 from p2prec.interfaces import Inbox, Model
 from p2prec.messages.bundle import Bundle
-from p2prec.protocol import gpu
 from p2prec.protocol.chain import Chain
 from p2prec.protocol.host import Host, Sent
 from p2prec.protocol.inbox_log import log_inbox
@@ -20,7 +19,7 @@ from p2prec.protocol.topology import Topology, bundles_for
 from p2prec.protocol.transport import Routes
 from p2prec.receipts import Receipts
 from p2prec.runtime.cluster import Actor, ObjectStore, Ref
-from p2prec.runtime.placement import Footprint, Place, Site
+from p2prec.runtime.placement import Footprint, Place
 from p2prec.settings import Layer, Settings
 from p2prec.streams import stream
 
@@ -154,10 +153,10 @@ class Federated(Topology[FederatedSettings, "ClientHost"]):
     def _start_actors(self) -> None:
         start, home = self.cluster.start, self.places[0]
         self.hosts = [
-            start(place.site, "Users", ClientHost, self.settings, *self.host_arguments(host))
+            start(place.node, "Users", ClientHost, self.settings, *self.host_arguments(host))
             for host, place in enumerate(self.places)
         ]
-        self.server = start(Site(home.node), "Server", Server, self.settings, self.setup, home)
+        self.server = start(home.node, "Server", Server, self.settings, self.setup, home)
 
     def begin(self, restored: bool) -> None:
         (self._published,) = self.cluster.wait([self.server.call(Server.publish)])
@@ -183,8 +182,7 @@ class Federated(Topology[FederatedSettings, "ClientHost"]):
         at_server = sum(each.table_count() for each in setup.defenses) - at_clients
         state = setup.peers * (private + at_clients * table) + at_server * table
         held = setup.transport.delay * messages
-        need = Footprint(0, state, messages, held, 8 * table, light=self._light(messages))
-        return need._replace(gpu_work=gpu.sizes.batch(setup) if setup.on_gpu else 0)
+        return Footprint(0, state, messages, held, 8 * table, light=self._light(messages))
 
     def _light(self, messages: float) -> bool:
         """Few clients, each with one compiled gradient, take less time than Ray's calls do."""
@@ -213,8 +211,6 @@ class ClientHost(Host):
         if settings.weigh_by_examples:
             for learner in self.learners.values():
                 learner.examples = setup.model.examples(len(learner.history))
-        if place.gpu and setup.model.piece:
-            self.block = gpu.clients.GpuClients(self, settings.clients)
 
     def catch_up(self, round: int, published: Published, clients: np.ndarray) -> None:
         """Download the model as it is after `round`, and take the steps that `clients` missed.

@@ -1,11 +1,13 @@
 """The peers in one actor, as senders. Both protocols build on this."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from p2prec.interfaces import Gradient
+from p2prec.late import torch
 from p2prec.messages.bundle import Bundle, Outbox
 from p2prec.protocol import snapshot
-from p2prec.protocol.block import Block
 from p2prec.protocol.coalition import Coalition
 from p2prec.protocol.learner import Learner
 from p2prec.protocol.party import Party
@@ -35,9 +37,8 @@ class Host(Party):
             self.coalition = Coalition(setup, attacker, self.learners, self.start.table)
         self.unsent: dict[int, Gradient | None] = {}
         """By peer: the gradient that it trains on, where that is not the one that it sent."""
-        self.outbox = Outbox(setup.message_format, self.put)
+        self.outbox = Outbox(setup.message_format, self._put)
         self._routes, self._sent = Routes(), Sent()
-        self.block = Block()
 
     def share(self, round: int) -> Ref[snapshot.Flat]:
         """What this actor's adversaries tell the others."""
@@ -54,7 +55,7 @@ class Host(Party):
 
     def train(self, learner: Learner) -> Gradient:
         """An honest local pass: step the user vector, and return the gradient of the rest."""
-        own, user_gradient = self.block.gradients(learner)
+        own, user_gradient = learner.gradients(learner.pairs(learner.history), learner.user.tensor)
         chain = self.chains[learner.id]
         if chain.at_sender:
             # Otherwise the outbox or the step finds it, at no cost.
@@ -70,7 +71,7 @@ class Host(Party):
         self._routes, self.unsent = routes, {}
         if self.coalition is not None:
             self.coalition.listeners = routes.listeners
-        for id in self.block.send(senders.tolist(), round):
+        for id in self.send_in_blocks(round, senders.tolist()):
             learner = self.learners[id].enter(round)
             if coalition := self.hostile(id, round):
                 self.unsent[id] = coalition.send(learner, self.outbox)
@@ -81,6 +82,10 @@ class Host(Party):
         sent, self._sent = self._sent, Sent()
         return sent
 
+    def send_in_blocks(self, round: int, senders: list[int]) -> list[int]:
+        """A host that has a quicker way for some of them takes it here, and returns the others."""
+        return senders
+
     def _send_honestly(self, learner: Learner) -> None:
         chain = self.chains[learner.id]
         message, transforms = self.train(learner), chain.transforms
@@ -90,7 +95,7 @@ class Host(Party):
             author = transforms[-1][1] if transforms else self.setup.model
             learner.break_down(author, "its message holds NaN or infinity, or has a wrong shape.")
 
-    def put(self, bundle: Bundle) -> None:
+    def _put(self, bundle: Bundle) -> None:
         for node, part in self._routes.split(bundle):
             self._sent.setdefault(node, []).append(self.objects.put(part))
             if node != self._routes.here:
@@ -100,12 +105,12 @@ class Host(Party):
         self, round: int, peers: np.ndarray, question: Question
     ) -> tuple[Answers, Receipts]:
         answers = Answers.blank(question, len(peers))
-        seen = [self.learners[id].history.numpy() for id in peers.tolist()]
-        if question.revealed is not None:
-            seen = [np.concatenate(both) for both in zip(seen, question.revealed, strict=True)]
-        for place, computed in enumerate(self.block.scores(peers, seen, round)):
-            learner = self.learners[peers[place]].enter(round)
+        for place, id in enumerate(peers.tolist()):
+            learner = self.learners[id].enter(round)
+            seen = learner.history
+            if question.revealed is not None:
+                seen = torch.from_numpy(np.concatenate([seen.numpy(), question.revealed[place]]))
             with learner.excused():
-                if (scores := learner.recommend(seen[place], computed)) is not None:
+                if (scores := learner.recommend(seen)) is not None:
                     answers.fill(place, question, scores, learner.lots)
         return answers, self.receipts.take()

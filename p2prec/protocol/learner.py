@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
@@ -16,7 +15,7 @@ from p2prec.interfaces.method import Hook
 from p2prec.interfaces.model import Model
 from p2prec.late import torch
 from p2prec.messages.gradient import as_array
-from p2prec.protocol.parameters import Adam, Parameters, Parts, Trained
+from p2prec.protocol.parameters import Adam, Parameters, Parts
 from p2prec.protocol.setup import Setup
 from p2prec.receipts import Receipts
 from p2prec.store import Allocator, ItemStore
@@ -35,11 +34,11 @@ class Learner:
         id: int,
         name: str,
         history: np.ndarray,
-        trained: Callable[[int], Trained],
+        user: Adam,
+        parameters: Parameters,
     ) -> None:
-        """`trained` gives its vectors by its id, from wherever they are kept."""
         self.setup, self.allocator, self.receipts = setup, allocator, receipts
-        self.id, self.name, self._trained = id, name, trained
+        self.id, self.name, self.user, self.parameters = id, name, user, parameters
         self._stream_id = int(setup.stream_ids[id])
         self.history = torch.from_numpy(history.astype(np.int64))
         self.examples = 1
@@ -52,14 +51,6 @@ class Learner:
         self.generators: dict[str, np.random.Generator] = {}
         self.broken = False
         """Whether it has met unsound values. It goes on, as far as its methods can."""
-
-    @property
-    def user(self) -> Adam:
-        return self._trained(self.id).user
-
-    @property
-    def parameters(self) -> Parameters:
-        return self._trained(self.id).parameters
 
     def enter(self, round: int) -> Learner:
         if round != self.round:
@@ -101,10 +92,10 @@ class Learner:
         return Gradient(pairs.rows, slopes.items, slopes.network), slopes.user
 
     def step_user(self, gradient: torch.Tensor) -> None:
-        training, user, slope = self.setup.training, self.user, as_array(gradient, np.float32)
+        training, slope = self.setup.training, as_array(gradient, np.float32)
         if training.weight_decay:
-            slope = slope + np.float32(training.weight_decay) * user.values
-        if not user.step(slope, training.user_step * self.setup.schedule(self.round)):
+            slope = slope + np.float32(training.weight_decay) * self.user.values
+        if not self.user.step(slope, training.user_step * self.setup.schedule(self.round)):
             self.diverged(user=True)
 
     def step(self, update: Gradient | None, own: Gradient | None, senders: int) -> None:
@@ -139,18 +130,14 @@ class Learner:
                 raise ValueError(f"{len(items)} items got scores of shape {tuple(scores.shape)}.")
         return scores
 
-    def recommend(self, seen: np.ndarray, scores: np.ndarray | None) -> np.ndarray | None:
-        """Its score of every item: minus infinity in the history `seen`. None if unsound.
-
-        It computes `scores` unless a block has.
-        """
-        if scores is None:
-            encoded = self.encode(torch.from_numpy(seen), self.user.tensor)
-            scores = as_array(self.scores(encoded, self.parameters.table.view()), np.float32)
+    def recommend(self, seen: torch.Tensor) -> np.ndarray | None:
+        """Its score of every item: minus infinity in the history `seen`. None if unsound."""
+        encoded = self.encode(seen, self.user.tensor)
+        scores = as_array(self.scores(encoded, self.parameters.table.view()), np.float32)
         if not np.isfinite(scores).all():
             self.break_down(self.setup.model, "it ranks items by scores that are NaN or infinite.")
             return None
-        scores[seen] = -np.inf
+        scores[seen.numpy()] = -np.inf
         return scores
 
     def lots(self) -> np.random.Generator:
@@ -164,12 +151,9 @@ class Learner:
         if made_up is None and self._signature is not None:
             return self._signature.copy()
         rule, key = self.setup.rule, stream_key(self.setup.seed, "signatures")
+        profile = Profile(self.parameters.table, start, score, key, self.history)
         if made_up is not None:
             profile = Profile(made_up, start, score, key)
-        else:
-            # Its table may be on a GPU, and is fetched only if the rule reads it.
-            table = ItemStore.of(start) if rule.hashes_history_only() else self.parameters.table
-            profile = Profile(table, start, score, key, self.history)
         with Hook(rule, self.name, self.round):
             signature = np.asarray(rule.signature(profile))
             if signature.dtype.kind == "f" and not np.isfinite(signature).all():

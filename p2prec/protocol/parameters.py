@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -139,10 +138,3 @@ class Parameters:
     def restore(self, state: list) -> None:
         (self._table_adam or self.table).restore(state[0])
         self.network.restore(state[1])
-
-
-class Trained(NamedTuple):
-    """All that one learner trains."""
-
-    user: Adam
-    parameters: Parameters

@@ -1,8 +1,7 @@
 """What the hosts and the server share: learners that receive, and can be saved and hashed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from p2prec.protocol import snapshot
 from p2prec.protocol.chain import Chain
 from p2prec.protocol.coalition import Coalition
 from p2prec.protocol.learner import NO_PEERS, Learner
-from p2prec.protocol.parameters import Parameters, Start, Trained
+from p2prec.protocol.parameters import Parameters, Start
 from p2prec.protocol.setup import Setup
 from p2prec.protocol.transport import Transport
 from p2prec.receipts import Receipts
@@ -45,22 +44,14 @@ class Party:
         allocator = Allocator(
             shape, setup.table_precision, setup.budget, place.table_memory, place.folder
         )
-        histories = {id: history for id, (_, history) in members.items()}
-        trained = self._keep(place, histories, allocator)
-        self.learners = {
-            id: Learner(setup, allocator, self.receipts, id, name, history, trained)
-            for id, (name, history) in members.items()
-        }
+        common = (
+            None if self.owns_parameters else Parameters(setup, self.start, allocator, NO_PEERS)
+        )
+        self.learners: dict[int, Learner] = {}
+        for id, (name, history) in members.items():
+            state = self.start.user(id), common or Parameters(setup, self.start, allocator, history)
+            self.learners[id] = Learner(setup, allocator, self.receipts, id, name, history, *state)
         self._pieces: Iterator[tuple[str, Any]] = iter(())
-
-    def _keep(
-        self, place: Place, histories: dict[int, np.ndarray], allocator: Allocator
-    ) -> Callable[[int], Trained]:
-        """Make what each learner trains, and return the way to it by id."""
-        made = partial(Parameters, self.setup, self.start, allocator)
-        common = None if self.owns_parameters else made(NO_PEERS)
-        own = {id: Trained(self.start.user(id), common or made(h)) for id, h in histories.items()}
-        return own.__getitem__
 
     def digests(self) -> dict[int, bytes]:
         return {id: learner.digest(self.owns_parameters) for id, learner in self.learners.items()}

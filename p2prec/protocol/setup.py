@@ -39,7 +39,6 @@ class Setup:
     """Rows that a table keeps, beside those of a peer's own items; 0 for all."""
     logged: tuple[Sequence[int], Sequence[int]] = (), ()
     """The peers whose inboxes the experimenter keeps, and in which rounds; all if none is named."""
-    on_gpu: bool = False
 
     @property
     def peers(self) -> int:

@@ -9,7 +9,7 @@ from typing import Any, Concatenate, Protocol, cast
 
 from p2prec.late import torch
 from p2prec.runtime.machine import Node, process_tree_memory
-from p2prec.runtime.placement import Footprint, Site
+from p2prec.runtime.placement import Footprint
 
 
 class Ref[T]:
@@ -59,14 +59,14 @@ class Cluster(Protocol):
 
     def start[**P, R](
         self,
-        site: Site,
+        node: int,
         title: str,
         party: Callable[Concatenate[ObjectStore, P], R],
         /,
         *args: P.args,
         **_: P.kwargs,
     ) -> Actor[R]:
-        """Build a party there. Its process is listed as `ray::<title>`."""
+        """Build a party on a node. Its process is listed as `ray::<title>`."""
 
     def wait[R](self, calls: Sequence[Pending[R]]) -> list[R]:
         """Their results, once these and all earlier calls are done."""
@@ -119,7 +119,7 @@ class InProcess:
         self._parties = []
 
     def start[R](
-        self, site: Site, title: str, party: Callable[..., R], /, *args: Any, **_: Any
+        self, node: int, title: str, party: Callable[..., R], /, *args: Any, **_: Any
     ) -> Actor[R]:
         self._parties.append(built := party(self, *args))
         return Actor(lambda method, args: method(built, *args))

@@ -9,16 +9,14 @@ from p2prec.runtime.ray_session import ray_session
 
 
 @contextmanager
-def open_cluster(
-    use_ray: bool, address: str | None, object_store: int, gpus: int = 0
-) -> Iterator[Cluster]:
+def open_cluster(use_ray: bool, address: str | None, object_store: int) -> Iterator[Cluster]:
     if not use_ray:
         with InProcess() as cluster:
             yield cluster
         return
     # Measured before Ray takes its part, which the memory plan counts separately.
     local = Node.measure(None) if address is None else None
-    with ray_session(address, object_store, gpus):
+    with ray_session(address, object_store):
         from p2prec.runtime.ray_cluster import RayCluster
 
         actors = RayCluster(local)

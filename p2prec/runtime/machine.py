@@ -6,7 +6,6 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
-from importlib.util import find_spec
 from math import ceil
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +13,6 @@ from typing import NamedTuple
 import psutil
 
 from p2prec.errors import InputError
-from p2prec.late import torch
 
 _ROOT = Path("/")
 """Where Linux's /proc and /sys are found."""
@@ -39,8 +37,6 @@ class Node(NamedTuple):
     """Bytes that are free in `folder`."""
 
     folder: str
-    gpus: tuple[float, ...] = ()
-    """The bytes of each. Looked for only if a run asks for one."""
 
     @classmethod
     def measure(cls, folder: str | None) -> Node:
@@ -58,21 +54,6 @@ def refuse_windows() -> None:
         raise InputError(
             "p2prec does not run on Windows itself. Install it in WSL 2 (`wsl --install`)."
         )
-
-
-def gpus() -> tuple[float, ...]:
-    """The bytes of each GPU here. Raises if there is none that p2prec can use."""
-    install = "docs/gpu.md says how to install that. Or use --device cpu."
-    if not torch.backends.cuda.is_built():
-        raise InputError(f"device=cuda needs a torch that is built for CUDA; {install}")
-    if not (count := torch.cuda.device_count()):
-        raise InputError(
-            "device=cuda needs an NVIDIA GPU, and torch finds none here. Check nvidia-smi and "
-            "CUDA_VISIBLE_DEVICES, or use --device cpu."
-        )
-    if find_spec("numba_cuda") is None:
-        raise InputError(f"device=cuda needs the package numba-cuda; {install}")
-    return tuple(torch.cuda.get_device_properties(i).total_memory for i in range(count))
 
 
 def cores() -> int:

@@ -46,12 +46,6 @@ class Footprint(NamedTuple):
     budgeted: float = 0
     """The part of `state` that is tables with a budget of rows. They never go to disk."""
 
-    gpu_state: float = 0
-    """What peers keep on a GPU. It is not part of `tables` or `state`."""
-
-    gpu_work: float = 0
-    """What each actor works in on a GPU; 0 for a run without one."""
-
     def object_store(self) -> int:
         # A round's messages are written while the last round's are still being released.
         return int(2.2 * self.messages + 200e6)
@@ -67,25 +61,12 @@ class Footprint(NamedTuple):
         return self.tables + self.fixed(max(actors, 1), max(actors, 1), actors > 0)
 
 
-class Site(NamedTuple):
-    """What an actor is given."""
-
-    node: int
-    gpu: float = 0
-    """Its share of one."""
-
-
 class Place(NamedTuple):
     node: int
     table_memory: float
     """Bytes of tables that the actor may keep in memory."""
 
     folder: str
-    gpu: float = 0
-
-    @property
-    def site(self) -> Site:
-        return Site(self.node, self.gpu)
 
 
 def place(need: Footprint, actors: int, nodes: list[Node], limit_gb: float | None) -> list[Place]:
@@ -93,11 +74,6 @@ def place(need: Footprint, actors: int, nodes: list[Node], limit_gb: float | Non
 
     With 0 actors, the users are placed in the calling process.
     """
-    if need.gpu_work and not any(node.gpus for node in nodes):
-        raise Refusal(
-            "device=cuda needs a GPU, and no node of the cluster offers one. Start a node with "
-            "--num-gpus=1, or use --device cpu."
-        )
     allowed = _within(nodes, limit_gb)
     try:
         return _spread(need, actors, allowed)
@@ -173,12 +149,6 @@ def _spread(need: Footprint, actors: int, nodes: list[Node]) -> list[Place]:
         return max(need.tables * count / total - spare(node, count), 0)
 
     def rank(node: int, count: int) -> tuple[bool, float, float]:
-        if need.gpu_work:
-            return (
-                not nodes[node].gpus,
-                spare(node, count) < 0,
-                count / max(len(nodes[node].gpus), 1),
-            )
         return spare(node, count) < 0, overflow(node, count), count / nodes[node].cores
 
     counts, chosen = [0] * len(nodes), []
@@ -209,24 +179,7 @@ def _spread(need: Footprint, actors: int, nodes: list[Node]) -> list[Place]:
                 f"{node.folder} has {_gb(node.disk)} free of the {_gb(on_disk)} needed.",
                 "raise data.min_interactions, point storage.folder at a larger disk",
             )
-    shares = {i: _gpu_share(need, counts[i], total, nodes[i]) for i in allowed}
-    return [Place(i, allowed[i], nodes[i].folder, shares[i]) for i in chosen]
-
-
-def _gpu_share(need: Footprint, actors: int, of: int, node: Node) -> float:
-    """Of each actor on a node that has `actors` of all the `of`."""
-    if not need.gpu_work:
-        return 0
-    sharing = ceil(actors / len(node.gpus))
-    if (size := sharing * (need.gpu_state / of + need.gpu_work)) > min(node.gpus):
-        hosts = f" with {sharing:,} actors on one" if sharing > 1 else ""
-        raise _Shortage(
-            f"This run needs {_gb(size)} of a GPU's memory{hosts}, "
-            f"and can have {_gb(min(node.gpus))}.",
-            "lower storage.rows, use --device cpu, give each of several GPUs an actor",
-        )
-    # Ray counts in ten-thousandths.
-    return max(10_000 // sharing, 1) / 10_000
+    return [Place(i, allowed[i], nodes[i].folder) for i in chosen]
 
 
 def _gb(size: float) -> str:

@@ -7,7 +7,6 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
-from math import inf
 from time import monotonic
 from typing import Any
 
@@ -20,7 +19,6 @@ from p2prec.errors import InputError, RunError
 from p2prec.late import torch
 from p2prec.runtime.cluster import Actor, Loadable, PartyLost, Pending
 from p2prec.runtime.machine import Node, process_memory, process_tree_memory
-from p2prec.runtime.placement import Site
 from p2prec.version import engine_version
 
 # A call to a dead node fails once Ray has missed its heartbeats, which takes up to a minute.
@@ -73,8 +71,8 @@ class RayCluster:
     def __init__(self, local: Node | None) -> None:
         self._local = local
         self._nodes: dict[str, Node] = {}
-        self._processes: dict[Any, tuple[str, str, float]] = {}
-        """Each with its node, title and share of a GPU."""
+        self._processes: dict[Any, tuple[str, str]] = {}
+        """Each with its node and title."""
         self._busy: list[Any] = []
         self._open: list[Any] = []
         """Calls that nobody has waited for yet."""
@@ -101,10 +99,7 @@ class RayCluster:
             if probe in ready and (node := _answer(probe, alive[id]["NodeManagerAddress"])):
                 # The first figure stands: the plan counts our own actors, which now hold some.
                 memory = known.get(id, node).memory
-                offered = alive[id]["Resources"]
-                # Ray does not say how large they are.
-                gpus = (inf,) * int(offered.get("GPU", 0))
-                self._nodes[id] = node._replace(cores=offered["CPU"], memory=memory, gpus=gpus)
+                self._nodes[id] = node._replace(cores=alive[id]["Resources"]["CPU"], memory=memory)
         if not self._nodes:
             raise RunError("No node of the Ray cluster that has a CPU answers.")
         return list(self._nodes.values())
@@ -115,9 +110,9 @@ class RayCluster:
         self._busy, self._open, self._plugins, self._tried = [], [], plugins, set()
 
     def start[R](
-        self, site: Site, title: str, party: Callable[..., R], /, *args: Any, **_: Any
+        self, node: int, title: str, party: Callable[..., R], /, *args: Any, **_: Any
     ) -> Actor[R]:
-        wanted = list(self._nodes)[site.node], title, site.gpu
+        wanted = list(self._nodes)[node], title
         idle = (p for p, its in self._processes.items() if its == wanted and p not in self._busy)
         process = next(idle, None) or self._spawn(*wanted)
         self._busy.append(process)
@@ -173,11 +168,11 @@ class RayCluster:
             except RayError:
                 self._kill([process])
 
-    def _spawn(self, node: str, title: str, gpu: float) -> Any:
+    def _spawn(self, node: str, title: str) -> Any:
         if title not in self._classes:
             self._classes[title] = ray.remote(num_cpus=0)(type(title, (Process,), {}))
-        process = self._classes[title].options(scheduling_strategy=_on(node), num_gpus=gpu).remote()
-        self._processes[process] = node, title, gpu
+        process = self._classes[title].options(scheduling_strategy=_on(node)).remote()
+        self._processes[process] = node, title
         return process
 
     def _kill(self, processes: list[Any]) -> None:

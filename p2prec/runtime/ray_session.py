@@ -122,7 +122,7 @@ def import_ray() -> Any:
 
 
 @contextmanager
-def ray_session(address: str | None, object_store: int, gpus: int = 0) -> Iterator[None]:
+def ray_session(address: str | None, object_store: int) -> Iterator[None]:
     """Ray, for the length of the block. One that the calling program started is left running."""
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         yield
@@ -133,13 +133,13 @@ def ray_session(address: str | None, object_store: int, gpus: int = 0) -> Iterat
         # The token of an earlier session in this process is not this one's.
         ray._raylet.AuthenticationTokenLoader.instance().reset_cache()
         if address is None:
-            _start(ray, stack, object_store, gpus)
+            _start(ray, stack, object_store)
         else:
             _join(ray, stack, address)
         yield
 
 
-def _start(ray: Any, stack: ExitStack, object_store: int, gpus: int) -> None:
+def _start(ray: Any, stack: ExitStack, object_store: int) -> None:
     folder, janitor = stack.enter_context(workplace())
     stack.enter_context(
         environment({"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)})
@@ -159,7 +159,7 @@ def _start(ray: Any, stack: ExitStack, object_store: int, gpus: int) -> None:
             address="local",
             include_dashboard=False,
             num_cpus=cores() + 1,
-            num_gpus=gpus,
+            num_gpus=0,
             resources={"TPU": 0},
             # The store's size is a ceiling, and the plan has counted what it will really hold.
             # Ray would count all of it, and refuse.

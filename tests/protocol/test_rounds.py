@@ -10,7 +10,6 @@ from p2prec.errors import RunError
 from p2prec.interfaces import Attack, Defense
 from p2prec.messages.gradient import Gradient
 from p2prec.messages.mailbag import inbox_of
-from p2prec.protocol.block import Block
 
 
 def loss(peer, user, network, table):
@@ -218,8 +217,8 @@ def test_pairs_that_do_not_fit_their_rows_never_reach_a_kernel(stage, model, mis
 )
 def test_peers_in_a_block_get_the_same_bits_as_one_by_one(stage, monkeypatch, settings):
     quick = stage(settings, nodes=(0, 0))
-    assert quick.party(0).block.learners
-    monkeypatch.setattr("p2prec.protocol.compiled_block.CompiledBlock.of", lambda *_: Block())
+    assert quick.party(0)._block.learners
+    monkeypatch.setattr("p2prec.protocol.block.Block.of", lambda *_: None)
     assert stage(settings).finish() == quick.finish()
 
 

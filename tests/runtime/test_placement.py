@@ -134,23 +134,3 @@ def test_ten_runs_leave_nothing_behind(tiny):
         sizes.append((me.num_fds(), len(me.children()), me.memory_info().rss))
     assert sizes[-1][:2] == sizes[1][:2]
     assert sizes[-1][2] - sizes[1][2] < 30e6
-
-
-def test_actors_share_the_gpus_of_the_nodes_that_have_any():
-    need = Footprint(0, 1e6, 1e6, gpu_state=30e9, gpu_work=1e9)
-    nodes = [Node(8, 10**11, 0, "", gpus) for gpus in ((), (16e9,), (16e9, 16e9))]
-    sites = Counter(each.site for each in place(need, 6, nodes, None))
-    assert sites == {(1, 0.5): 2, (2, 0.5): 4}
-    with pytest.raises(Refusal, match=r"needs 31\.0 GB of a GPU's memory, and can have 16\.0 GB"):
-        place(need, 1, nodes, None)
-    with pytest.raises(Refusal, match="no node of the cluster offers one"):
-        place(need, 1, nodes[:1], None)
-
-
-@pytest.mark.parametrize(("built", "cause"), [(False, "built for CUDA"), (True, "finds none")])
-def test_cuda_without_a_gpu_is_refused_with_the_cause(monkeypatch, tmp_path, built, cause):
-    monkeypatch.setattr("torch.backends.cuda.is_built", lambda: built)
-    monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
-    with pytest.raises(p2prec.InputError, match=f"{cause}.*--device cpu"):
-        p2prec.run(device="cuda", out=tmp_path)
-    assert not any(tmp_path.iterdir())
