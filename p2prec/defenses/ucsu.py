@@ -40,7 +40,7 @@ class UCSU(Defense):
     adaptive_on: Literal["both", "received", "applied"] = "both"
     """The rows that Equation 12 clips: those received, those taken from the bank, or both."""
 
-    received_share: float = Field(0.1, gt=0, le=1)
+    received_share: float = Field(0.3, gt=0, le=1)
     """Received rows are clipped to the mean norm of this largest share of them."""
 
     share: float = Field(0.1, gt=0, le=1)
