@@ -3,6 +3,7 @@
     python experiments/holding.py PART NAME --data PATH
 
 PART is ucsu, bounded, or curves: those two and the trimmed mean, each at several strengths.
+The part unlisted has PAMN against peers whose only defense is to refuse unlisted senders.
 The part tuning only prints how hub's settings do against bounded, on validation items.
 """
 
@@ -36,6 +37,10 @@ def ucsu(hub: dict) -> list[dict]:
     ]
 
 
+def unlisted(hub: dict) -> list[dict]:
+    return [{"grid": {"attack": ["pamn"], "neighbors.accept_unlisted": [False]}}]
+
+
 def bounded(hub: dict) -> list[dict]:
     """It ignores unlisted senders itself, so `neighbors.accept_unlisted` changes nothing."""
     return [{"grid": {"attack": ["none", hub], "defense": ["bounded"]}}]
@@ -55,7 +60,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parts = {part.__name__: part for part in (ucsu, bounded, curves)}
+    parts = {part.__name__: part for part in (ucsu, unlisted, bounded, curves)}
     parser.add_argument("part", choices=[*parts, "tuning"])
     parser.add_argument("name", choices=SETS)
     parser.add_argument("--data", required=True)

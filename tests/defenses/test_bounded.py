@@ -113,3 +113,12 @@ def test_the_lots_favour_the_more_similar_listener(affinity, other, chance):
     won = found.senders.reshape(-1, 2) >= 0
     assert (won.sum(axis=1) == 1).all()
     assert won[:, 0].mean() == pytest.approx(chance, abs=0.02)
+
+
+def test_refusing_unlisted_senders_changes_nothing_under_it(stage):
+    def digest(defense, accept):
+        settings = {"attack": "hub", "defense": defense, "neighbors.accept_unlisted": accept}
+        return stage(settings).finish()
+
+    assert digest("bounded", True) == digest("bounded", False)
+    assert digest("none", True) != digest("none", False)
