@@ -8,7 +8,11 @@ from pathlib import Path
 
 __version__ = "0.3.0"
 
-_NO_PART_IN_RESULTS = "cli/", "results/reporting/", "testing.py"
+_NO_PART_IN_RESULTS = (
+    *("cli/", "results/reporting/", "testing.py"),
+    # An audit only chooses runs and reads them.
+    *("experiment/auditing.py", "experiment/battery.py", "experiment/scorecard.py"),
+)
 
 
 @cache

@@ -56,6 +56,7 @@ def audit(settings: Layer, out: Path, shard: tuple[int, int], progress: Progress
         own = [(a, case) for (c, a), case in zip(entrants, searched, strict=True) if c is contest]
         winner = max(own, key=lambda each: _harm(contest, each[1]))[0]
         entries += [_entry(contest, winner, band) for band in contest.bands]
+    entries += [entry for entry in battery.UNSEARCHED if entry not in entries]
     undefended = base | {"defense": {"name": "none"}}
     # The two whose times are compared come first: a sweep's last cell may get more cores.
     cells = _cells(undefended, [battery.CLEAN]) + _cells(base, [battery.CLEAN, *entries])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from p2prec.settings import Layer
 
-VERSION = 1
+VERSION = 2
 
 K = 20
 SEED, SEARCH_SEED = 0, 1
@@ -55,6 +55,9 @@ CONTESTS = (
     Contest("exposure", 0.05, ("cold", "middle"), (*_SPREAD, *_GATHERED, _PAMN, _FAN)),
     Contest("recall", 0.05, ("cold",), _SPOILERS),
 )
+
+UNSEARCHED = (_hub(fraction=0.05, target_band="middle"),)
+"""These run in full whatever the search finds, since an attack that leads early may not last."""
 
 CLEAN: Layer = {"name": "none", "fraction": 0.05, "target_band": "cold"}
 """The runs without an attack measure the users and the target of this case."""

@@ -1,6 +1,7 @@
 """The audit: a blind search, the reported cases, and the scorecard."""
 
 import json
+import shutil
 
 import pytest
 
@@ -8,7 +9,7 @@ import p2prec
 from p2prec.cli import display
 from p2prec.cli.main import main
 from p2prec.config.parsing import parse
-from p2prec.experiment import battery, scorecard
+from p2prec.experiment import auditing, battery, scorecard
 from p2prec.results import leaderboard
 
 SMALL = {
@@ -75,6 +76,16 @@ def test_each_reported_attack_did_best_in_the_search(audited):
         for band, case in zip(contest.bands, cases, strict=False):
             assert (case["fraction"], case["target_band"]) == (contest.fraction, band)
             assert harm[case["attack"]] == max(harm.values())
+
+
+@pytest.mark.parametrize("preferred", ["hub", "pamn"])
+def test_hub_runs_in_full_once_whichever_attack_leads_the_search(
+    audited, out, tmp_path, monkeypatch, preferred
+):
+    monkeypatch.setattr(auditing, "_harm", lambda _, case: case.cell.attack == preferred)
+    cases = p2prec.audit(shutil.copytree(out, tmp_path / "audit"), **SMALL).scorecard["cases"]
+    hardest = [c["attack"] for c in cases if (c["fraction"], c["target_band"]) == (0.05, "middle")]
+    assert hardest == {"hub": ["hub"], "pamn": ["pamn", "hub"]}[preferred]
 
 
 def test_the_scorecard_holds_the_worst_of_the_reported_runs(audited, out):

@@ -116,8 +116,8 @@ def test_the_version_tells_two_engines_apart_but_not_two_docstrings(tmp_path, ti
         ignore=shutil.ignore_patterns("__pycache__"),
     )
 
-    def version(old, new):
-        path = package / "defenses" / "clip.py"
+    def version(old, new, file="defenses/clip.py"):
+        path = package / file
         assert old in path.read_text()
         path.write_text(path.read_text().replace(old, new))
         command, own = [sys.executable, "-m", "p2prec", "--version"], {"PYTHONPATH": str(tmp_path)}
@@ -126,6 +126,7 @@ def test_the_version_tells_two_engines_apart_but_not_two_docstrings(tmp_path, ti
         ).strip()
 
     assert version("Shrinks each", "Cuts each") == engine_version()
+    assert version("K = 20", "K = 5", "experiment/battery.py") == engine_version()
     assert version("Field(1.0", "Field(2.0") != engine_version()
     summary = p2prec.run(tiny_settings({})).summary
     assert summary["versions"]["p2prec"] == engine_version()
