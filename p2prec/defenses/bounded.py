@@ -8,6 +8,7 @@ from pydantic import Field
 
 from p2prec.interfaces import Candidates, Defense, Inbox, Peer
 from p2prec.late import torch
+from p2prec.messages.inbox import shrinkage
 
 _TOP_PART = 7
 """In a short message, the typical large row is the last of the largest seventh."""
@@ -17,10 +18,11 @@ _LEAST_SIMILARITY = 1e-3
 
 
 class Bounded(Defense):
-    """Caps the lists that a sender enters, hears listed senders only, and clips each row.
+    """Caps the lists that a sender enters, hears listed senders only, and clips rows and messages.
 
     Row r becomes r * min(1, b / |r|), where b is `limit` times the median, over listed senders, of
-    the `rank`-th largest row norm. Network gradients are clipped to their median norm.
+    the `rank`-th largest row norm. The item gradients are then clipped to `total` times their
+    median norm, and network gradients to their median norm.
     """
 
     depth = 6
@@ -37,6 +39,10 @@ class Bounded(Defense):
 
     limit: float = Field(0.5, gt=0)
     """Rows are clipped to this many times the median, over senders, of that row's norm."""
+
+    total: float = Field(1.0, ge=0)
+    """A sender's rows together are then clipped to this many times the median sender's norm; 0
+    for no such limit."""
 
     def assign(self, candidates: Candidates, count: int) -> Candidates:
         # Even lots would take a listener's few real matches away on sparse data. Strict priority
@@ -57,7 +63,12 @@ class Bounded(Defense):
         if not len(inbox):
             return inbox
         inbox = inbox.clip_networks(_lower_median(inbox.network_norms().numpy()))
-        return inbox.clip_rows(self.limit * _lower_median(self._large_rows(inbox)))
+        inbox = inbox.clip_rows(self.limit * _lower_median(self._large_rows(inbox)))
+        if not self.total:
+            return inbox
+        # Otherwise one sender could push every rival of its target down, each by the row limit.
+        norms = inbox.norms()
+        return inbox.scale(shrinkage(norms, self.total * _lower_median(norms.numpy())))
 
     def _large_rows(self, inbox: Inbox) -> np.ndarray:
         """Most rows are sampled negatives, which are small. The rank must stay above them."""

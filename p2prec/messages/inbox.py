@@ -113,9 +113,10 @@ class Inbox:
     def norms(self, network: bool = False) -> torch.Tensor:
         """Each sender's item-gradient norm; with `network`, the norm of its whole message."""
         if len(self._row_scales):
-            owners = np.repeat(np.arange(len(self)), self._lengths())
-            squares = np.bincount(owners, self.row_norms().numpy() ** 2, len(self))
-            norms = np.sqrt(squares).astype(np.float32)
+            lengths, norms = self._lengths(), np.zeros(len(self), np.float32)
+            starts = (lengths.cumsum() - lengths)[lengths > 0]
+            squares = np.square(self.row_norms().numpy(), dtype=np.float64)
+            norms[lengths > 0] = np.sqrt(np.add.reduceat(squares, starts))
         else:
             norms = self._all.norms[self._numbers] * np.abs(self._scales)
         if network:

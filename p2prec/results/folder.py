@@ -26,7 +26,7 @@ IMPLIED: dict[str, dict[str, Any]] = {
     "storage": {"rows": 0},
     "neighbors": {"compared": "all"},
     "defense.ucsu": {"adaptive_on": "applied", "share_of": "items", "most_rows": 0},
-    "defense.bounded": {"affinity": 0.0},
+    "defense.bounded": {"affinity": 0.0, "total": 0.0},
 }
 """By table of the config: what a run of format 1 used, if that table lacks these."""
 

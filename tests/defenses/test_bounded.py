@@ -25,9 +25,17 @@ def test_by_hand():
     sent = [message([4, 1, 0], 1), message([3, -2, 1], 2), message([0, 90, 60], -50)]
     unlisted = message([7, 7, 7], 7)
     # The second-largest rows are 1, 2 and 60, and the networks 1, 2 and 50: both medians are 2.
-    update = filtered([*sent, unlisted], 14, listed=[0, 1, 2], rank=2, limit=1).mean()
+    update = filtered([*sent, unlisted], 14, listed=[0, 1, 2], rank=2, limit=1, total=0).mean()
     assert_allclose(update.dense(14)[:3, 0], np.array([2 + 2, 1 - 2 + 2, 1 + 2]) / 3, rtol=1e-6)
     assert_allclose(update.network, [(1 + 2 - 2) / 3], rtol=1e-6)
+
+
+@pytest.mark.parametrize(("total", "padded"), [(1, 1), (1.5, 1.5), (3, 2), (0, 2)])
+def test_many_rows_at_the_limit_share_the_median_norm(total, padded):
+    # Rows are clipped to 2, which leaves norms of 2, 4 and 8.
+    sent = [message([2], 1), message([2] * 4, 1), message([9] * 16, 1, length=16)]
+    inbox = filtered(sent, 16, rank=1, limit=1, total=total)
+    assert [each.values.max() for each in inbox] == [2, 2, padded]
 
 
 def test_a_short_history_is_not_clipped_to_the_size_of_its_negatives():
@@ -54,12 +62,14 @@ def test_no_sender_moves_an_item_past_the_bound(random_gradient, precision):
         benign = [sent[i] for i in np.flatnonzero(~hostile)]
         norms = [each.values.norm(dim=1).sort(descending=True).values for each in benign]
         row_limit = max(float(each[min(9, (len(each) - 1) // 7)]) for each in norms if len(each))
+        total_limit = max(each.norm() for each in benign)
         network_limit = max(float(each.network.norm()) for each in benign)
 
         inbox = filtered(sent, items, precision=precision)
         for sender in range(count):
             part = inbox.scale(torch.arange(count) == sender, network=True).mean()
             assert part.values.norm(dim=1).max() <= 1.005 * 0.5 * row_limit / count
+            assert part.norm() <= 1.005 * total_limit / count
             assert part.network.norm() <= 1.005 * network_limit / count
 
 
