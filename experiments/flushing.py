@@ -5,14 +5,13 @@
 PATH is the 2,000-user community of Amazon Music. Writes results/flushing.csv.
 """
 
-import argparse
-
-from reproduce import tabulate
+from reproduce import command_line, given, renew
 
 import p2prec
 from p2prec.attacks.base import fake_history
 from p2prec.attacks.hub import Hub
 from p2prec.attacks.shaping import ENOUGH, Poison
+from p2prec.config.grid import Grid
 
 
 class Flush(Hub):
@@ -27,20 +26,14 @@ class Flush(Hub):
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("--data", required=True)
-    parser.add_argument("--out", default="runs/reproduction", help="the sweep folder")
-    arguments = parser.parse_args()
+    arguments = command_line(__doc__).parse_args()
     axes = {
         "attack": [f"{__file__}:Flush"],
         "defense": ["none", "bounded"],
         "storage.rows": [0, 1024],
     }
-    grid = {"clean_runs": "none", "grid": axes, "evaluation.every": 0}
-    data = {"source": arguments.data, "min_interactions": 1}
-    tabulate("flushing", p2prec.sweep(grid, arguments.out, progress=p2prec.Bar(), data=data))
+    grid = {"clean_runs": "none", "grid": axes, "evaluation.every": 0, "data.min_interactions": 1}
+    renew("flushing", Grid.read(grid, given(arguments)).cells(), arguments)
 
 
 if __name__ == "__main__":

@@ -7,14 +7,13 @@ The part unlisted has PAMN against peers whose only defense is to refuse unliste
 The part tuning only prints how hub's settings do against bounded, on validation items.
 """
 
-import argparse
-
-from reproduce import tabulate
+from reproduce import command_line, given, renew
 
 import p2prec
 from p2prec.cli import display
 from p2prec.config.defaults import merged
-from p2prec.config.parsing import assignment, nested
+from p2prec.config.grid import Grid
+from p2prec.config.parsing import nested
 
 SPARSE_HUB = {"name": "hub", "clones": 3}
 SETS = {
@@ -57,27 +56,20 @@ def curves(hub: dict) -> list[dict]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = command_line(__doc__)
     parts = {part.__name__: part for part in (ucsu, unlisted, bounded, curves)}
     parser.add_argument("part", choices=[*parts, "tuning"])
     parser.add_argument("name", choices=SETS)
-    parser.add_argument("--data", required=True)
-    parser.add_argument("--out", default="runs/reproduction", help="the sweep folder")
-    parser.add_argument("--set", action="append", default=[], help="KEY=VALUE, such as actors=0")
     arguments = parser.parse_args()
     seeds, hub, data = SETS[arguments.name]
-    base = nested({"data": data | {"source": arguments.data}, "evaluation.every": 0})
-    settings, runs = merged(base, *map(assignment, arguments.set)), []
+    settings = merged(nested({"data": data, "evaluation.every": 0}), given(arguments))
     if arguments.part == "tuning":
         grid = {"seeds": seeds, "attack": "hub", "defense": "bounded", "grid": TRIED}
         found = p2prec.tune(grid, arguments.out, objective="er@20", repeats=1, **settings)
         return print(display.tuning(found))
-    for grid in parts[arguments.part](hub):
-        grid = {"seeds": seeds, "clean_runs": "none"} | grid
-        runs += p2prec.sweep(grid, arguments.out, progress=p2prec.Bar(), **settings)
-    tabulate(f"holding-{arguments.part}-{arguments.name}", runs)
+    grids = ({"seeds": seeds, "clean_runs": "none"} | grid for grid in parts[arguments.part](hub))
+    cells = [cell for grid in grids for cell in Grid.read(grid, settings).cells()]
+    renew(f"holding-{arguments.part}-{arguments.name}", cells, arguments)
 
 
 if __name__ == "__main__":

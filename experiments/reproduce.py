@@ -2,8 +2,9 @@
 
     python experiments/reproduce.py GRID --data PATH
 
-All grids share one sweep folder, so a run that two of them need is made once. After a change to
-one method, `--only NAME` runs just the cells that have it, and renews their rows.
+The grid's first line names its data. All grids share one sweep folder, so a run that two of them
+need is made once. After a change to one method, `--only NAME` runs just the cells that have it, and
+renews their rows.
 """
 
 import argparse
@@ -76,24 +77,35 @@ def tabulate(grid: str, runs: list[CellStatus], among: Sequence[Cell] = ()) -> N
         print(*filter(None, names), len(figures), *means[: len(METRICS)], sep="  ")
 
 
-def main() -> None:
+def command_line(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+        description=description, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("grid", choices=sorted(path.stem for path in HERE.glob("grids/*.toml")))
-    parser.add_argument("--data", required=True, help="the data that the grid's first line names")
-    parser.add_argument("--out", default="runs/reproduction", help="the sweep folder")
+    parser.add_argument("--data", required=True)
+    parser.add_argument("--out", type=Path, default="runs/reproduction", help="the sweep folder")
     parser.add_argument("--set", action="append", default=[], help="KEY=VALUE, such as actors=0")
-    parser.add_argument("--only", nargs="+", metavar="NAME", help="attacks or defenses")
-    arguments = parser.parse_args()
-    settings = merged(*map(assignment, [f"data.source={arguments.data}", *arguments.set]))
-    cells = Grid.read(HERE / "grids" / f"{arguments.grid}.toml", settings).cells()
-    only = set(arguments.only or ())
+    parser.add_argument("--only", nargs="+", default=[], metavar="NAME", help="attacks or defenses")
+    return parser
+
+
+def given(arguments: argparse.Namespace) -> dict:
+    return merged(*map(assignment, [f"data.source={arguments.data}", *arguments.set]))
+
+
+def renew(grid: str, cells: list[Cell], arguments: argparse.Namespace) -> None:
+    only = set(arguments.only)
     if absent := only.difference(*map(methods, cells)):
-        parser.error(f"{arguments.grid} has no cell with {', '.join(sorted(absent))}")
+        raise SystemExit(f"{grid} has no cell with {', '.join(sorted(absent))}.")
     chosen = [cell for cell in cells if not only or only & methods(cell)]
-    runs = sweep(chosen, Path(arguments.out), (1, 1), p2prec.Bar())
-    tabulate(arguments.grid, runs, cells if only else ())
+    tabulate(grid, sweep(chosen, arguments.out, (1, 1), p2prec.Bar()), cells if only else ())
+
+
+def main() -> None:
+    parser = command_line(__doc__)
+    parser.add_argument("grid", choices=sorted(path.stem for path in HERE.glob("grids/*.toml")))
+    arguments = parser.parse_args()
+    grid = Grid.read(HERE / "grids" / f"{arguments.grid}.toml", given(arguments))
+    renew(arguments.grid, grid.cells(), arguments)
 
 
 if __name__ == "__main__":

@@ -47,5 +47,5 @@ def test_only_the_rows_of_the_named_method_are_renewed(reproduce, tmp_path, monk
     assert found == {"none": "old", "median": "old", "clip(limit=2)": "20", "clip+median": "20"}
 
     monkeypatch.setattr("sys.argv", ["reproduce.py", *words, "--only", "krum"])
-    with pytest.raises(SystemExit, match="2"):
+    with pytest.raises(SystemExit, match="no cell with krum"):
         reproduce.main()
