@@ -11,10 +11,11 @@ import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.machinery import PathFinder
+from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
+from typing import ClassVar
 
 from p2prec.errors import InputError, unknown
 from p2prec.version import code_hash
@@ -22,10 +23,24 @@ from p2prec.version import code_hash
 _sources: dict[str, bytes] = {}
 """By name, the text from which each module of a plug-in was imported."""
 
-_roots: set[str] = set()
-"""The folders that plug-ins have put on the import path."""
+_roots: set[Path] = set()
+"""The folders from which plug-ins have been loaded."""
 
 _loading: set[str] = set()
+
+
+class _Beside:
+    """Finds the modules that plug-ins import from their own folders, if no library has the name.
+
+    With a whole folder on the import path, a library's optional `import coverage` would get the
+    user's coverage.py.
+    """
+
+    folders: ClassVar[dict[str, Path]] = {}
+
+    @classmethod
+    def find_spec(cls, name: str, *_: object) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, [str(cls.folders[name])]) if name in cls.folders else None
 
 
 @dataclass(frozen=True)
@@ -139,7 +154,7 @@ class Plugin:
 
     def _imported(self) -> list[str]:
         """Its modules that are imported now, in any version; never a library of the same name."""
-        folders = {self.root, *map(Path, _roots)}
+        folders = {self.root, *_roots}
         paths = {str(folder / key) for folder in folders for key in self.files}
         return [
             name
@@ -157,13 +172,12 @@ class Plugin:
         if name in sys.modules:
             return sys.modules[name]
 
-        # Behind the libraries, which a user's file must not replace, but before other plug-ins.
-        root = str(self._folder())
-        if root in _roots or root not in sys.path:
-            _roots.add(root)
-            sys.path[:] = [entry for entry in sys.path if entry != root]
-            others = [place for place, entry in enumerate(sys.path) if entry in _roots]
-            sys.path.insert(others[0] if others else len(sys.path), root)
+        _roots.add(root := self._folder())
+        wanted = {top for key, text in self.files.items() for top in _imports(root / key, text)}
+        wanted.add(name.partition(".")[0])
+        _Beside.folders |= dict.fromkeys(wanted & {own.partition(".")[0] for own in texts}, root)
+        if _Beside not in sys.meta_path:
+            sys.meta_path.append(_Beside)
         importlib.invalidate_caches()
         # Cached bytecode is keyed by size and second, so it can miss a quick edit.
         before, sys.dont_write_bytecode = sys.dont_write_bytecode, True

@@ -63,7 +63,7 @@ def verify(
         names = ", ".join(name.replace(UP, "") for name in code) or "these cells name none"
         log.warning(printable(f"This runs the author's code, with your rights ({names})."))
         confirm()
-        with _importable(sorted(root.glob("plugins*"))):
+        with _importable(root, code):
             specs = [parse(layer) for layer in layers]
             _check_data(runs, specs)
             cells = [
@@ -125,10 +125,12 @@ def _settings(folder: Path, data: Path | None) -> Layer:
 
 
 @contextmanager
-def _importable(folders: list[Path]) -> Iterator[None]:
+def _importable(root: Path, references: list[str]) -> Iterator[None]:
     """For plug-ins that are named as `module:Class`."""
+    sources = (reference.rpartition(":")[0] for reference in references)
+    tops = {source.partition(".")[0] for source in sources if not source.endswith(".py")}
     before = list(sys.path)
-    sys.path += map(str, folders)
+    sys.path += sorted({str(p.parent) for p in root.glob("plugins*/*") if p.stem in tops})
     try:
         yield
     finally:

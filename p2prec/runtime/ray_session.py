@@ -227,8 +227,17 @@ def _join(ray: Any, stack: ExitStack, address: str) -> None:
 
 
 def _init(ray: Any, **options: Any) -> None:
-    services = ray._private.services
+    services, job = ray._private.services, ray.job_config.JobConfig
+    serialize = job._serialize
+
+    def with_our_imports(config: Any) -> bytes:
+        """Ray puts the current folder first in the actors' path, even if it is not in ours."""
+        ours = {Path(entry).resolve() for entry in sys.path}
+        config._py_driver_sys_path = [p for p in config._py_driver_sys_path if Path(p) in ours]
+        return serialize(config)
+
     with (
+        _replaced(job, "_serialize", with_our_imports),
         # Stopped halfway, Ray crashes or swallows the signal.
         stops_postponed(),
         # It would take over SIGTERM for good, and exit on it without a word on how to resume.

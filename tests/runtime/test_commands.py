@@ -150,3 +150,16 @@ def test_driver_peer_actor_and_coordinator_can_each_be_killed(repository):
     said = subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=PATIENCE).stdout
     assert "3 of 3 digests are right" in said
     assert said.count("recoveries: 1") == 2
+
+
+def test_a_users_file_never_stands_in_for_a_library(tiny, tmp_path):
+    """numba imports `coverage` if it can, and the manual has a metric in a file of that name."""
+    metric = "import p2prec\nclass One(p2prec.Metric):\n    def measure(self, outcome): return 1\n"
+    (tmp_path / "coverage.py").write_text(metric)
+    (tmp_path / "torch.py").write_text("raise SystemExit('This is not torch.')")
+    # As the command `p2prec` does, -P leaves the current folder out of the path.
+    command = [RUN[0], "-P", *RUN[1:], tiny, "--actors=1", "--rounds=1", "--json"]
+    command.append("--set=evaluation.metrics=coverage.py:One")
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["metrics"]["One@20"] == 1
