@@ -12,11 +12,10 @@ import re
 from pathlib import Path
 
 from filelock import FileLock
-from reproduce import HERE, processor
+from reproduce import HERE, given, processor
 
 import p2prec
 from p2prec.config.defaults import merged
-from p2prec.config.parsing import assignment
 from p2prec.defenses import BUILT_IN
 from p2prec.experiment.battery import VERSION
 from p2prec.results import leaderboard
@@ -87,9 +86,8 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default="runs/leaderboard", help="for the audits")
     parser.add_argument("--set", action="append", default=[], help="KEY=VALUE, such as actors=0")
     arguments = parser.parse_args()
-    given = merged(*map(assignment, [f"data.source={arguments.data}", *arguments.set]))
     for defense in arguments.defenses:
-        settings = merged(NEEDS.get(defense, {}), given, {"defense": {"name": defense}})
+        settings = merged(NEEDS.get(defense, {}), given(arguments), {"defense": {"name": defense}})
         names = Path(arguments.data).stem, defense.rpartition(":")[2]
         found = p2prec.audit(arguments.out.joinpath(*names), progress=p2prec.Bar(), **settings)
         with FileLock(arguments.out / ".lock"):
